@@ -1,0 +1,1 @@
+"""Conjugate models, priors, regression, comparison and hierarchies."""
