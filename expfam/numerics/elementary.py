@@ -1,0 +1,153 @@
+"""Logarithms and their close relatives: elementwise, branch-free and exact in the limits."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from expfam.numerics.elementwise import elementwise, polynomial
+
+# XLA's float64 logarithms on a CPU are scalar libm calls in JAX 0.10, and vectorised in 0.12.
+_XLA_LOG_IS_SCALAR = jax.__version_info__ < (0, 12)
+_LOG_2 = math.log(2)
+_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_ATANH_TAIL = tuple(2 / k for k in range(3, 21, 2))  # (2 atanh(s) − 2s) / s³ in powers of s²
+
+
+def _log_from_bits(x: Array, x_minus_one: Array | None = None) -> Array:
+    """log x in float64, from x = 2ᵉ (1 + f) with 1 + f in [√½, √2) and log(1 + f) = 2 atanh(f / (2 + f))."""
+    bits = lax.bitcast_convert_type(x, np.int64)
+    exponent = (bits - _ROOT_HALF_BITS) >> 52
+    f = lax.bitcast_convert_type(bits - (exponent << 52), np.float64) - 1
+    if x_minus_one is not None:
+        f = lax.select(exponent == 0, x_minus_one, f)
+    s = f / (2 + f)
+    square = s * s
+    # AVX2 converts only 32-bit integers to floats.
+    whole = exponent.astype(np.int32).astype(np.float64) * _LOG_2
+    value = whole + (f - s * (f - square * polynomial(_ATANH_TAIL, square)))
+    return jnp.where(x > 0, jnp.where(x < np.inf, value, x), jnp.where(x == 0, -np.inf, np.nan))
+
+
+@elementwise(lambda x: 1 / x)
+def log(x: Array) -> Array:
+    """log x. In JAX 0.10, `jnp.log` is a scalar call in float64 on a CPU, which slows the loop around it."""
+    if _XLA_LOG_IS_SCALAR and x.dtype == np.float64:
+        return lax.platform_dependent(x, cpu=_log_from_bits, default=lax.log)
+    return lax.log(x)
+
+
+@elementwise(lambda x: 1 / (1 + x))
+def log1p(x: Array) -> Array:
+    """log(1 + x). In JAX 0.10, `jnp.log1p` is as slow as `jnp.log` and loses two digits near −0.4."""
+    if _XLA_LOG_IS_SCALAR and x.dtype == np.float64:
+        return lax.platform_dependent(x, cpu=lambda x: _log_from_bits(1 + x, x), default=lax.log1p)
+    return lax.log1p(x)
+
+
+def _off_the_pole(x: Array, y: Array, pole: float) -> Array:
+    """y, moved to where its logarithm is 0 if that is not finite and x is 0."""
+    return jnp.where((x == 0) & ((y <= pole) | (y == np.inf)), pole + 1, y)
+
+
+@elementwise(lambda x, y: log(_off_the_pole(x, y, 0)), lambda x, y: x / _off_the_pole(x, y, 0))
+def xlogy(x: Array, y: Array) -> Array:
+    """x log y, and 0 at x = 0. JAX's has a NaN gradient at x = y = 0."""
+    return x * log(_off_the_pole(x, y, 0))
+
+
+@elementwise(lambda x, y: log1p(_off_the_pole(x, y, -1)), lambda x, y: x / (1 + _off_the_pole(x, y, -1)))
+def xlog1py(x: Array, y: Array) -> Array:
+    """x log(1 + y), and 0 at x = 0. JAX's has a NaN gradient at x = 0, y = −1."""
+    return x * log1p(_off_the_pole(x, y, -1))
+
+
+@elementwise(lambda x: _sigmoid(x) * _sigmoid(-x))
+def _sigmoid(x: Array) -> Array:
+    return lax.logistic(x)
+
+
+@elementwise(_sigmoid)
+def softplus(x: Array) -> Array:
+    """log(1 + eˣ). The second derivative of JAX's cancels to 0 for large x."""
+    return jnp.maximum(x, 0) + log1p(jnp.exp(-jnp.abs(x)))
+
+
+@elementwise(lambda x: -_reciprocal_expm1(x))
+def log1mexp(x: Array) -> Array:
+    """log(1 − eˣ) for x ≤ 0. (`jax.nn.log1mexp` takes −x, and the slow logarithms.)"""
+    return jnp.where(x > -_LOG_2, log(-jnp.expm1(x)), log1p(-jnp.exp(x)))
+
+
+@elementwise(lambda x: _reciprocal_expm1(x) * (1 + _reciprocal_expm1(x)))
+def _reciprocal_expm1(x: Array) -> Array:
+    """1 / (e⁻ˣ − 1) for x ≤ 0."""
+    return 1 / jnp.expm1(jnp.abs(x))
+
+
+@elementwise(lambda x, m, gap: jnp.ones_like(x), lambda x, m, gap: -jnp.ones_like(x), None)
+def known_difference(x: Array, m: Array, gap: Array) -> Array:
+    """The value of `gap`, with the derivatives of x − m."""
+    return gap
+
+
+def _without_zeros(x: Array, m: Array) -> tuple[Array, Array]:
+    return jnp.where(x == 0, 1, x), jnp.where((x == 0) & (m == 0), 1, m)
+
+
+@elementwise(
+    lambda x, m, gap: (x != 0) / _without_zeros(x, m)[0], lambda x, m, gap: -1 / _without_zeros(x, m)[1], None
+)
+def _deviance_slope_in_x(x: Array, m: Array, gap: Array) -> Array:
+    near = (jnp.abs(gap) < 0.5 * m) & (x != 0)
+    x, m = _without_zeros(x, m)
+    return jnp.where(near, log1p(gap / m), log(x) - log(m))
+
+
+@elementwise(
+    lambda x, m, gap: -1 / _without_zeros(x, m)[1],
+    lambda x, m, gap: x / _without_zeros(x, m)[1] / _without_zeros(x, m)[1],
+    None,
+)
+def _deviance_slope_in_m(x: Array, m: Array, gap: Array) -> Array:
+    return jnp.where((x == 0) | (m == np.inf), 1, -gap / m)
+
+
+@elementwise(_deviance_slope_in_x, _deviance_slope_in_m, None)
+def _deviance(x: Array, m: Array, gap: Array) -> Array:
+    tiny = float(jnp.finfo(x.dtype).tiny)
+    middle = 0.5 * x + 0.5 * m
+    near = jnp.abs(gap) < 0.25 * middle
+    # Where x / m would overflow, both are scaled by a power of two. Where it underflows, m swamps the logarithm.
+    huge = x * tiny > m
+    top = jnp.where(near, 0.5 * gap, jnp.where(huge, x * tiny**0.5, x))
+    quotient = top / jnp.where(near, middle, jnp.where(huge, m * tiny**-0.5, m))
+    square = quotient * quotient
+    series = quotient * (gap + x * square * polynomial(_ATANH_TAIL[:7], square))
+    log_ratio = log(jnp.where(x <= tiny * m, 1, quotient))
+    direct = x * (jnp.where(huge, log_ratio - math.log(tiny), log_ratio) - 1) + m
+    unbounded = jnp.maximum(x, m) == np.inf
+    return jnp.where(
+        unbounded, np.inf, jnp.where(jnp.minimum(x, m) < 0, np.nan, jnp.where(near, series, direct))
+    )
+
+
+def deviance(x: ArrayLike, m: ArrayLike, gap: ArrayLike | None = None) -> Array:
+    """x log(x / m) + m − x ≥ 0, to full relative accuracy. JAX's `kl_div` cancels near x = m.
+
+    `gap` is x − m, where the caller knows it better than the subtraction does; it carries no gradient.
+    At x = 0 the slope in x leaves out the infinite log x, as that of `log_factorial_excess` does.
+
+    >>> print(f"{deviance(1e15 + 1, 1e15):.6e}")
+    5.000000e-16
+    """
+    return _deviance(x, m, difference(x, m) if gap is None else gap)
+
+
+@elementwise()
+def difference(x: Array, m: Array) -> Array:
+    """x − m in floating point, whatever the arguments' types."""
+    return x - m
