@@ -1,0 +1,115 @@
+"""What the incomplete gamma and beta functions share.
+
+The gamma function is the beta function's limit as b → ∞ with b·x fixed, so the expansions take `x` and `bx`
+apart, and x = 0 gives the gamma case. All have a fixed length, so their cost does not grow with a or b.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
+from jax.typing import ArrayLike
+
+from expfam.numerics.elementary import log, log1p
+
+SMALL = 0.05  # Below this shape, one minus the lower tail would lose the upper tail's digits.
+_LARGE = 1000.0  # Above this shape, the fraction has not converged within _CENTRE deviations of the mean.
+_CENTRE = 3.0
+_DEPTH = 48
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(28)
+_REACH = 9.5  # The deviations that the quadrature covers.
+
+
+def lower_reach(a: Array) -> Array:
+    """How far beyond the mean the lower tail's fraction converges faster than the upper tail's."""
+    return 2 + 0.7 * jnp.sqrt(a)
+
+
+def continued_fraction(a: Array, x: Array, bx: Array, gap: Array) -> Array:
+    """xᵃ(1 − x)ᵇ / (B(a, b) I_x(a, b)), given gap = a − (a + b)x; a may be infinite.
+
+    This is the even part of the classical fraction (DiDonato and Morris, 1992, eq. 40), in which only `gap`
+    cancels. It is scaled by 1/(a + 1) against overflow and summed from its far end, with one division a term.
+    """
+    h = 1 / (a + 1)
+    ah = jnp.where(a < 1, jnp.minimum(a, 1) * h, 1 - h)
+    xh, total_xh = x * h, ah * x + bx * h
+
+    def term(rest: Array, n: Array) -> tuple[Array, None]:
+        width, next_width = ah + (2 * n - 1) * h, ah + (2 * n + 1) * h
+        w = n * (bx - n * x) * next_width
+        numerator = (ah + (n - 1) * h) * (total_xh + (n - 1) * xh) * w
+        inner = (ah + n * h) * (gap + 1 + n * (2 - x)) + n * next_width + rest
+        return numerator / (w * h + width * inner), None
+
+    rest, _ = lax.scan(term, jnp.zeros_like(gap), jnp.arange(_DEPTH, 0, -1, dtype=gap.dtype), unroll=8)
+    return ah * (gap + 1) + rest
+
+
+def log_power_series(a: Array, x: Array, bx: Array) -> Array:
+    """log(a B(a, b) I_x(a, b) / xᵃ), to relative accuracy as a → 0, for x ≤ 1/2 and bx of a few at most."""
+
+    def term(rest: Array, n: Array) -> tuple[Array, None]:
+        return (x - bx / n) * (1 / (a + n) + rest), None
+
+    total, _ = lax.scan(term, jnp.zeros_like(bx), jnp.arange(_DEPTH, 0, -1, dtype=bx.dtype))
+    return log1p(a * total)
+
+
+def near_large_mean(shape: Array, gap: Array, deviation: Array) -> Array:
+    """Where `integrate_tail` must stand in for the fraction."""
+    return (shape > _LARGE) & (jnp.abs(gap) < _CENTRE * deviation)
+
+
+def integrate_tail(density: Callable[[Array], Array], start: Array, deviation: Array) -> Array:
+    """The mass of a nearly normal density beyond `start`, in the direction of the signed `deviation`."""
+
+    def add(total: Array, node: Array) -> tuple[Array, None]:
+        return total + node[1] * density(start + node[0] * deviation), None
+
+    rule = jnp.asarray(np.stack([_NODES + 1, _WEIGHTS], axis=1) * _REACH / 2, start.dtype)
+    return lax.scan(add, jnp.zeros_like(start), rule)[0] * jnp.abs(deviation)
+
+
+def both_tails(signed_tail: Array) -> tuple[Array, Array]:
+    """(lower, upper) from one tail, which is the upper one if its sign bit is set.
+
+    One array for both lets each method be a single branch, and leaves the loops with a single output.
+    """
+    is_upper = jnp.signbit(signed_tail)
+    lower = jnp.where(is_upper, 1 + signed_tail, signed_tail)
+    return lower, jnp.where(is_upper, -signed_tail, 1 - signed_tail)
+
+
+def smaller_tail(log_lower: Array) -> Array:
+    """The signed tail that keeps the digits of the log of the lower tail."""
+    return jnp.where(log_lower < -0.7, jnp.exp(log_lower), -jnp.abs(jnp.expm1(log_lower)))
+
+
+def shape_tangent(f: Callable[..., Array], shapes: Sequence[Array], tangents: Sequence[Any]) -> Array:
+    """The tangent of an elementwise `f`, from partials taken forwards, so that reverse mode stores no loop."""
+    total = jnp.zeros_like(shapes[0])
+    for i, tangent in enumerate(tangents):
+        if not isinstance(tangent, SymbolicZero):
+
+            def along(shape: Array, i: int = i) -> Array:
+                return f(*shapes[:i], shape, *shapes[i + 1 :])
+
+            total += jax.jvp(along, (shapes[i],), (jnp.ones_like(shapes[i]),))[1] * tangent
+    return total
+
+
+def widened(*values: ArrayLike) -> tuple[list[Array], Any]:
+    """The values broadcast in the widest float there is, and the type that the result should have."""
+    return jnp.broadcast_arrays(*(jnp.asarray(v, float) for v in values)), jnp.result_type(*values, 0.0)
+
+
+def rough_normal_quantile(p: Array, q: Array) -> Array:
+    """Φ⁻¹(p) to 3e-3, for starting guesses (Abramowitz and Stegun, 26.2.22)."""
+    t = jnp.sqrt(-2 * log(jnp.minimum(p, q)))
+    size = t - (2.30753 + 0.27061 * t) / (1 + t * (0.99229 + 0.04481 * t))
+    return jnp.where(p < q, -size, size)
