@@ -1,0 +1,44 @@
+"""Uniform, exponential and normal draws."""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+
+from expfam.numerics.draws.bits import Counter, Shape, positions, uniforms
+from expfam.numerics.draws.calling import sampler
+from expfam.numerics.elementary import log
+
+_SINE_SERIES = [(-1) ** k * (math.pi / 2) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(11)]
+
+
+def quarter_sine(x: Array) -> Array:
+    """sin(πx/2) for |x| ≤ 1, by its Taylor series: XLA's sine on a CPU is a scalar call, ten times slower."""
+    square = x * x
+    total = jnp.full_like(x, _SINE_SERIES[-1])
+    for coefficient in _SINE_SERIES[-2::-1]:
+        total = total * square + coefficient
+    return total * x
+
+
+def box_muller(radial: Array, angular: Array) -> Array:
+    """A standard normal from two uniforms."""
+    return jnp.sqrt(-2 * log(radial)) * quarter_sine(2 * angular - 1)
+
+
+@sampler
+def uniform(key: Array, shape: Shape) -> Array:
+    """Uniform draws on the open interval (0, 1)."""
+    return uniforms(Counter(key, positions(shape)), 1)[0]
+
+
+@sampler
+def exponential(key: Array, shape: Shape) -> Array:
+    """Exponential draws of rate 1, positive and finite."""
+    return -log(uniform(key, shape))
+
+
+@sampler
+def normal(key: Array, shape: Shape) -> Array:
+    """Standard normal draws."""
+    return box_muller(*uniforms(Counter(key, positions(shape)), 2))
