@@ -71,8 +71,7 @@ def _guess(a: Array, b: Array, p: Array, q: Array) -> Array:
     log_normaliser = log_beta(a, b)
     least = jnp.exp((log(p * a) + log_normaliser) / a)
     most = jnp.exp(-(log(q * b) + log_normaliser) / b)
-    centre = (a + 1) / (b + 1)
-    left, right = least / centre, centre / most
+    left, right = least * (a + b) / (a + 1), (a + b) / (b + 1) / most  # The bounds' relative errors.
     by_bound = jnp.where(left < right, least * (1 + left), most / (1 + right))
     usable = (ratio > 0) & (jnp.minimum(left, right) > 0.1)
     return jnp.where(usable, jnp.clip(a / b * ratio**3, least, most), by_bound)
@@ -80,8 +79,10 @@ def _guess(a: Array, b: Array, p: Array, q: Array) -> Array:
 
 def _log_kernel(a: Array, b: Array, x: Array, y: Array, gap: Array) -> Array:
     """log(xᵃ yᵇ / B(a, b)), given gap = a − (a + b)x."""
-    total = a + b
-    return _log_peak(a, b) - deviance(a, total * x, gap) - deviance(b, total * y, -gap)
+    # The deviance is homogeneous, and scaling it keeps (a + b)x from underflowing.
+    scale = jnp.where(a + b < 1, 1 / jnp.finfo(a.dtype).eps, 1)
+    total, gap = (a + b) * scale, gap * scale
+    return _log_peak(a, b) - (deviance(a * scale, total * x, gap) + deviance(b * scale, total * y, -gap)) / scale
 
 
 def _log_peak(a: Array, b: Array) -> Array:

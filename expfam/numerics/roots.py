@@ -31,8 +31,8 @@ def invert_tails(
     """The x in [low, high] with cdf(x) = lower_mass and survival(x) = upper_mass, which sum to 1.
 
     The callable gives (cdf, survival, log density) and is differentiable in x. The smaller mass is the one
-    that is matched, so far tails keep their digits. Either end may be infinite, and `guess` may be poor. A mass
-    of 0 gives that end, as does a quantile that floats cannot tell from it; a negative mass gives NaN.
+    matched, so far tails keep their digits. Either end may be infinite, and `guess` may be poor. A mass of 0
+    gives that end, as does a quantile that floats cannot tell from it; a negative mass gives NaN.
     Derivatives, in the masses and in whatever the callable closes over, are those of the implicit function.
 
     >>> def exponential(x):
@@ -209,7 +209,7 @@ def _bracketed_search(
         below, above = jnp.where(value < 0, x, below), jnp.where(value > 0, x, above)
 
         newton = -value / slope
-        proposal = _power_law_step(x, anchor, offset, newton, bend)
+        proposal = jnp.clip(_power_law_step(x, anchor, offset, newton, bend), low, high)
         sound = (slope > 0) & (slope < jnp.inf) & jnp.isfinite(value)
         is_straight = jnp.minimum(jnp.abs(bend), jnp.abs(bend + jnp.sign(offset))) * jnp.abs(newton)
         converged = (jnp.abs(value) < tolerance) & (is_straight < 10 * tolerance)
@@ -253,7 +253,7 @@ def _power_law_step(x: Array, anchor: Array, offset: Array, newton: Array, bend:
 
 
 def _gallop(below: Array, above: Array, origin: Array, spread: Array) -> Array:
-    """A point between two on one side of `origin`: ever further out while they are far apart, then halfway."""
+    """A point between two on one side of `origin`: ever further out while far apart, then halfway."""
     outward = below >= origin
     near = jnp.where(outward, below, above)
     distance, width = jnp.abs(near - origin) + spread, above - below

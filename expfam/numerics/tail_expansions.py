@@ -19,14 +19,14 @@ from expfam.numerics.elementary import log, log1p
 SMALL = 0.05  # Below this shape, one minus the lower tail would lose the upper tail's digits.
 _LARGE = 1000.0  # Above this shape, the fraction has not converged within _CENTRE deviations of the mean.
 _CENTRE = 3.0
-_DEPTH = 48
+_DEPTH = 64
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(28)
 _REACH = 9.5  # The deviations that the quadrature covers.
 
 
 def lower_reach(a: Array) -> Array:
     """How far beyond the mean the lower tail's fraction converges faster than the upper tail's."""
-    return 2 + 0.7 * jnp.sqrt(a)
+    return 2 + 0.6 * jnp.sqrt(a)
 
 
 def continued_fraction(a: Array, x: Array, bx: Array, gap: Array) -> Array:
@@ -91,7 +91,7 @@ def smaller_tail(log_lower: Array) -> Array:
 
 
 def shape_tangent(f: Callable[..., Array], shapes: Sequence[Array], tangents: Sequence[Any]) -> Array:
-    """The tangent of an elementwise `f`, from partials taken forwards, so that reverse mode stores no loop."""
+    """The tangent of an elementwise `f`, from partials taken forwards, so reverse mode stores no loop."""
     total = jnp.zeros_like(shapes[0])
     for i, tangent in enumerate(tangents):
         if not isinstance(tangent, SymbolicZero):
