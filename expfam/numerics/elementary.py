@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from expfam.numerics.elementwise import elementwise, polynomial
+from expfam.numerics.elementwise import elementwise, fusable, polynomial
 
 # XLA's float64 logarithms on a CPU are scalar libm calls in JAX 0.10, and vectorised in 0.12.
 _XLA_LOG_IS_SCALAR = jax.__version_info__ < (0, 12)
@@ -24,7 +24,7 @@ def _log_from_bits(x: Array, x_minus_one: Array | None = None) -> Array:
     f = lax.bitcast_convert_type(bits - (exponent << 52), np.float64) - 1
     if x_minus_one is not None:
         f = lax.select(exponent == 0, x_minus_one, f)
-    s = f / (2 + f)
+    s = fusable(f / (2 + f))
     square = s * s
     # AVX2 converts only 32-bit integers to floats.
     whole = exponent.astype(np.int32).astype(np.float64) * _LOG_2
@@ -37,7 +37,7 @@ def log(x: Array) -> Array:
     """log x. In JAX 0.10, `jnp.log` is a scalar call in float64 on a CPU, which slows the loop around it."""
     if _XLA_LOG_IS_SCALAR and x.dtype == np.float64:
         return lax.platform_dependent(x, cpu=_log_from_bits, default=lax.log)
-    return lax.log(x)
+    return fusable(lax.log(x))
 
 
 @elementwise(lambda x: 1 / (1 + x))
@@ -45,7 +45,7 @@ def log1p(x: Array) -> Array:
     """log(1 + x). In JAX 0.10, `jnp.log1p` is as slow as `jnp.log` and loses two digits near −0.4."""
     if _XLA_LOG_IS_SCALAR and x.dtype == np.float64:
         return lax.platform_dependent(x, cpu=lambda x: _log_from_bits(1 + x, x), default=lax.log1p)
-    return lax.log1p(x)
+    return fusable(lax.log1p(x))
 
 
 def _off_the_pole(x: Array, y: Array, pole: float) -> Array:
@@ -116,23 +116,23 @@ def _deviance_slope_in_m(x: Array, m: Array, gap: Array) -> Array:
     return jnp.where((x == 0) | (m == np.inf), 1, -gap / m)
 
 
+def log1p_deficit_series(t: Array, terms: int) -> tuple[Array, float]:
+    """t − log(1 + t) by its series, and the |t| up to which that beats the subtraction."""
+    series = t * t * polynomial([(-1) ** k / (k + 2) for k in range(terms)], t)
+    return series, float(jnp.finfo(t.dtype).eps) ** (1 / (terms + 1))
+
+
 @elementwise(_deviance_slope_in_x, _deviance_slope_in_m, None)
 def _deviance(x: Array, m: Array, gap: Array) -> Array:
     tiny = float(jnp.finfo(x.dtype).tiny)
-    middle = 0.5 * x + 0.5 * m
-    near = jnp.abs(gap) < 0.25 * middle
-    # Where x / m would overflow, both are scaled by a power of two. Where it underflows, m swamps the logarithm.
-    huge = x * tiny > m
-    top = jnp.where(near, 0.5 * gap, jnp.where(huge, x * tiny**0.5, x))
-    quotient = top / jnp.where(near, middle, jnp.where(huge, m * tiny**-0.5, m))
-    square = quotient * quotient
-    series = quotient * (gap + x * square * polynomial(_ATANH_TAIL[:7], square))
-    log_ratio = log(jnp.where(x <= tiny * m, 1, quotient))
-    direct = x * (jnp.where(huge, log_ratio - math.log(tiny), log_ratio) - 1) + m
-    unbounded = jnp.maximum(x, m) == np.inf
-    return jnp.where(
-        unbounded, np.inf, jnp.where(jnp.minimum(x, m) < 0, np.nan, jnp.where(near, series, direct))
-    )
+    # The value is x (u − 1 − log u) with u = m / x. Where u would underflow, it is scaled by a power of two.
+    underflows = m < x * tiny
+    u = fusable(jnp.where(underflows, m * (1 / tiny), m) / x)
+    direct = jnp.where(underflows, -1 - math.log(tiny), u - 1) - log(u)
+    series, reach = log1p_deficit_series(fusable(-gap / x), 11)
+    value = x * jnp.where(jnp.abs(gap) < reach * x, series, direct)
+    # Where u overflows, or x is 0, m is all that is left.
+    return jnp.where((x >= 0) & (m >= 0), jnp.where(x <= m * tiny, m, value), np.nan)
 
 
 def deviance(x: ArrayLike, m: ArrayLike, gap: ArrayLike | None = None) -> Array:

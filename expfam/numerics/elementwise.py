@@ -51,17 +51,28 @@ def elementwise(*partials: Function | None) -> Callable[[Function], Function]:
     return decorate
 
 
-def polynomial(coefficients: Sequence[float], x: Array) -> Array:
-    """Σ cₖ xᵏ, lowest power first. Unlike `jnp.polyval` it holds no loop, so it fuses."""
-    value = coefficients[-1] * x + coefficients[-2]
-    for coefficient in coefficients[-3::-1]:
-        value = value * x + coefficient
-    return value
+def fusable(x: Array) -> Array:
+    """x itself. JAX 0.10 ends a fused loop at a quotient or logarithm with several users; this is its one user."""
+    info = jnp.finfo(x.dtype)
+    return lax.reduce_precision(x, info.nexp, info.nmant)
 
 
-def divided_difference(coefficients: Sequence[float], x: Array, y: Array) -> tuple[Array, Array]:
-    """p(x) and (p(y) − p(x)) / (y − x) for the polynomial p, without the subtraction."""
-    value, slope = coefficients[-1] * x + coefficients[-2], jnp.full_like(x, coefficients[-1])
-    for coefficient in coefficients[-3::-1]:
-        value, slope = value * x + coefficient, slope * y + value
-    return value, slope
+def polynomial(coefficients: Sequence[float | Array], x: Array) -> Array:
+    """Σ cₖ xᵏ, lowest power first, by Estrin's scheme: Horner's one long chain runs at half the speed."""
+    terms: list[Any] = list(coefficients)
+    while True:
+        unpaired = terms[len(terms) // 2 * 2 :]
+        terms = [low + high * x for low, high in zip(terms[::2], terms[1::2], strict=False)] + unpaired
+        if len(terms) == 1:
+            return terms[0]
+        x = x * x
+
+
+def divided_differences(coefficients: Sequence[float], *points: Array) -> list[Array]:
+    """p[x₀], p[x₀, x₁], p[x₀, x₁, x₂], … for the polynomial p, with no subtraction, so points may coincide."""
+    table: list[Any] = [coefficients[-1]]
+    for coefficient in coefficients[-2::-1]:
+        carries = [coefficient, *table]
+        updated = [entry * x + carry for entry, x, carry in zip(table, points, carries, strict=False)]
+        table = [*updated, table[-1]][: len(points)]
+    return table
