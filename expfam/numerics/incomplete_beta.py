@@ -82,7 +82,9 @@ def _log_kernel(a: Array, b: Array, x: Array, y: Array, gap: Array) -> Array:
     # The deviance is homogeneous, and scaling it keeps (a + b)x from underflowing.
     scale = jnp.where(a + b < 1, 1 / jnp.finfo(a.dtype).eps, 1)
     total, gap = (a + b) * scale, gap * scale
-    return _log_peak(a, b) - (deviance(a * scale, total * x, gap) + deviance(b * scale, total * y, -gap)) / scale
+    return (
+        _log_peak(a, b) - (deviance(a * scale, total * x, gap) + deviance(b * scale, total * y, -gap)) / scale
+    )
 
 
 def _log_peak(a: Array, b: Array) -> Array:
@@ -103,6 +105,7 @@ def _gap(a: Array, b: Array, x: Array) -> Array:
     return a - total_head * x_head - total_head * x_rest - total_rest * x - lost * x
 
 
+@jax.jit
 def _evaluate(a: Array, b: Array, x: Array) -> Array:
     """I_x(a, b) or I_x(a, b) − 1, whichever is computed directly, for x ≤ 1/2."""
     on_edge, valid = x <= 0, (a > 0) & (b > 0)
@@ -145,12 +148,12 @@ def _deviation(a: Array, b: Array) -> Array:
     return jnp.sqrt(a * (b / (a + b)))
 
 
-_signed_tail = jax.custom_jvp(_evaluate)
+_signed_tail = jax.custom_jvp(expansions.blockwise(_evaluate))
 
 
 def _signed_tail_jvp(primals: tuple[Array, Array, Array], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
     (a, b, x), x_dot = primals, tangents[2]
-    tangent = expansions.shape_tangent(lambda a, b: _evaluate(a, b, x), [a, b], tangents[:2])
+    tangent = expansions.forward_tangent(_evaluate, primals, tangents[:2])
     if not isinstance(x_dot, SymbolicZero):
         inner = jnp.where(x <= 0, 0.5, x)
         density = jnp.exp(_log_kernel(a, b, inner, 1 - inner, _gap(a, b, inner)) - log(inner * (1 - inner)))

@@ -59,6 +59,7 @@ def _log_kernel(a: Array, x: Array, gap: Array) -> Array:
     return -deviance(a, x, gap) - log_gamma_excess(a)
 
 
+@jax.jit
 def _evaluate(a: Array, x: Array) -> Array:
     """P or −Q, whichever is computed directly."""
     edge = jnp.where(x <= 0, 0.0, -0.0)
@@ -94,12 +95,12 @@ def _evaluate(a: Array, x: Array) -> Array:
     return jnp.where(valid, jnp.where(on_edge, edge, tail), jnp.nan)
 
 
-_signed_tail = jax.custom_jvp(_evaluate)
+_signed_tail = jax.custom_jvp(expansions.blockwise(_evaluate))
 
 
 def _signed_tail_jvp(primals: tuple[Array, Array], tangents: tuple[Any, Any]) -> tuple[Array, Array]:
     (a, x), (a_dot, x_dot) = primals, tangents
-    tangent = expansions.shape_tangent(lambda a: _evaluate(a, x), [a], [a_dot])
+    tangent = expansions.forward_tangent(_evaluate, primals, [a_dot])
     if not isinstance(x_dot, SymbolicZero):
         on_edge = (x <= 0) | (x == jnp.inf)
         inner = jnp.where(on_edge, 1, x)

@@ -4,6 +4,7 @@ The gamma function is the beta function's limit as b → ∞ with b·x fixed, so
 apart, and x = 0 gives the gamma case. All have a fixed length, so their cost does not grow with a or b.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
 from expfam.numerics.elementary import log, log1p
+from expfam.numerics.elementwise import Function
 
 SMALL = 0.05  # Below this shape, one minus the lower tail would lose the upper tail's digits.
 _LARGE = 1000.0  # Above this shape, the fraction has not converged within _CENTRE deviations of the mean.
@@ -22,6 +24,7 @@ _CENTRE = 3.0
 _DEPTH = 64
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(28)
 _REACH = 9.5  # The deviations that the quadrature covers.
+_BLOCK = 2**15
 
 
 def lower_reach(a: Array) -> Array:
@@ -90,17 +93,57 @@ def smaller_tail(log_lower: Array) -> Array:
     return jnp.where(log_lower < -0.7, jnp.exp(log_lower), -jnp.abs(jnp.expm1(log_lower)))
 
 
-def shape_tangent(f: Callable[..., Array], shapes: Sequence[Array], tangents: Sequence[Any]) -> Array:
-    """The tangent of an elementwise `f`, from partials taken forwards, so reverse mode stores no loop."""
-    total = jnp.zeros_like(shapes[0])
-    for i, tangent in enumerate(tangents):
-        if not isinstance(tangent, SymbolicZero):
+def forward_tangent(f: Function, args: Sequence[Array], tangents: Sequence[Any]) -> Array:
+    """The tangent of an elementwise `f` in its leading arguments, from partials taken in forward mode.
 
-            def along(shape: Array, i: int = i) -> Array:
-                return f(*shapes[:i], shape, *shapes[i + 1 :])
+    That holds at every order, so reverse mode never stores or transposes the loops above.
+    """
+    moving = [(i, tangent) for i, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
+    return sum((_partial(f, i)(*args) * tangent for i, tangent in moving), jnp.zeros_like(args[0]))
 
-            total += jax.jvp(along, (shapes[i],), (jnp.ones_like(shapes[i]),))[1] * tangent
-    return total
+
+@functools.cache
+def _partial(f: Function, i: int) -> Function:
+    @jax.jit
+    def slope(*args: Array) -> Array:
+        return jax.jvp(lambda v: f(*args[:i], v, *args[i + 1 :]), (args[i],), (jnp.ones_like(args[i]),))[1]
+
+    def rule(args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Array, Array]:
+        return ruled(*args), forward_tangent(slope, args, tangents)
+
+    ruled = jax.custom_jvp(blockwise(slope))
+    ruled.defjvp(rule, symbolic_zeros=True)
+    return ruled
+
+
+def blockwise(f: Function) -> Function:
+    """An elementwise `f`, run on a CPU in blocks of a large batch, even one that `vmap` made.
+
+    XLA gives each intermediate value a fresh array, and at a million elements those cost as much as the sums.
+    """
+
+    def in_blocks(*args: Array) -> Array:
+        flat = [arg.ravel() for arg in args]
+
+        def fill(i: Array, result: Array) -> Array:  # The last block is moved back to overlap its neighbour.
+            block = f(*(lax.dynamic_slice_in_dim(arg, i * _BLOCK, _BLOCK) for arg in flat))
+            return lax.dynamic_update_slice_in_dim(result, block, i * _BLOCK, 0)
+
+        blocks = -(-flat[0].size // _BLOCK)
+        return lax.fori_loop(0, blocks, fill, jnp.empty_like(flat[0])).reshape(args[0].shape)
+
+    @jax.custom_batching.custom_vmap
+    def batched(*args: Array) -> Array:
+        if args[0].size < 4 * _BLOCK:
+            return f(*args)
+        return lax.platform_dependent(*args, cpu=in_blocks, default=f)
+
+    @batched.def_vmap
+    def _(axis_size: int, is_batched: Sequence[bool], *args: Array) -> tuple[Array, bool]:
+        ranked = (arg if flag else arg[None] for arg, flag in zip(args, is_batched, strict=True))
+        return batched(*jnp.broadcast_arrays(*ranked)), True
+
+    return batched
 
 
 def widened(*values: ArrayLike) -> tuple[list[Array], Any]:
