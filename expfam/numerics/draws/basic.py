@@ -5,7 +5,7 @@ import math
 import jax.numpy as jnp
 from jax import Array
 
-from expfam.numerics.draws.bits import Counter, Shape, positions, uniforms
+from expfam.numerics.draws.bits import Shape, uniforms
 from expfam.numerics.draws.calling import sampler
 from expfam.numerics.elementary import log
 
@@ -29,7 +29,7 @@ def box_muller(radial: Array, angular: Array) -> Array:
 @sampler
 def uniform(key: Array, shape: Shape) -> Array:
     """Uniform draws on the open interval (0, 1)."""
-    return uniforms(Counter(key, positions(shape)), 1)[0]
+    return uniforms(key, shape)[0]
 
 
 @sampler
@@ -41,4 +41,4 @@ def exponential(key: Array, shape: Shape) -> Array:
 @sampler
 def normal(key: Array, shape: Shape) -> Array:
     """Standard normal draws."""
-    return box_muller(*uniforms(Counter(key, positions(shape)), 2))
+    return box_muller(*uniforms(key, shape))

@@ -1,13 +1,12 @@
 """Uniform numbers as a pure function of a key and a counter.
 
 The generator is Philox-4x32-10 (Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3",
-2011). Unlike `jax.random`'s rolled loop it fuses with the arithmetic that uses it, compiles in a third of the
-time, and can be asked for any single element again, which is what lets a rejection loop redraw only its rejects.
+2011). On a CPU it gives bits about three times as fast as `jax.random`'s Threefry, and any
+single element can be asked for again, which lets a rejection loop redraw only its rejects.
 """
 
 import math
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -16,60 +15,65 @@ from jax import Array, lax
 
 Shape = tuple[int, ...]
 
+_MOST_DRAWS = 2_000_000_000
 _MULTIPLIERS = np.uint32(0xD2511F53), np.uint32(0xCD9E8D57)
 _KEY_STEPS = np.uint32(0x9E3779B9), np.uint32(0xBB67AE85)
+_LOW_WORD = np.uint32(0xFFFFFFFF)
 
 
-class Counter(NamedTuple):
-    """An address in a key's random numbers. Addresses that differ in any field are independent."""
-
-    key: Array
-    element: Array
-    stream: Array | int = 0
-    attempt: Array | int = 0
+def checked_size(shape: Shape) -> int:
+    """The number of elements, which must fit a signed 32-bit counter."""
+    if math.prod(shape) > _MOST_DRAWS:
+        raise ValueError(f"shape {shape} asks for over {_MOST_DRAWS} draws from one key: split the key")
+    return math.prod(shape)
 
 
 def positions(shape: Shape) -> Array:
     """Every element's index in the flattened array."""
-    size = math.prod(shape)
-    return jnp.arange(size, dtype=jnp.int32 if size < 2**30 else int).reshape(shape)
+    return jnp.arange(checked_size(shape), dtype=jnp.int32).reshape(shape)
 
 
-def philox(key: tuple[Array, Array], counter: tuple[Array, ...]) -> tuple[Array, ...]:
-    """Four random 32-bit words from a key of two words and a counter of four."""
+def philox(key: Sequence[Array], counter: Sequence[Array]) -> list[Array]:
+    """Four random 32-bit words from a key of two words and a counter of four, held in uint32 or uint64."""
     (key0, key1), (a, b, c, d) = key, counter
     for _ in range(10):
-        a, b, c, d = (
-            lax.mulhi(c, _MULTIPLIERS[1]) ^ b ^ key0,
-            c * _MULTIPLIERS[1],
-            lax.mulhi(a, _MULTIPLIERS[0]) ^ d ^ key1,
-            a * _MULTIPLIERS[0],
-        )
+        (high_a, low_a), (high_c, low_c) = _product(a, _MULTIPLIERS[0]), _product(c, _MULTIPLIERS[1])
+        a, b, c, d = high_c ^ (b ^ key0), low_c, high_a ^ (d ^ key1), low_a
         key0, key1 = key0 + _KEY_STEPS[0], key1 + _KEY_STEPS[1]
-    return a, b, c, d
+    return [word & _LOW_WORD for word in (a, b, c, d)]
 
 
-@partial(jax.jit, static_argnames="count")
-def uniforms(counter: Counter, count: int) -> tuple[Array, ...]:
-    """Up to three independent uniforms on (0, 1) per element: of 64 bits each, or of 42 if there are three."""
-    key = jax.random.key_data(counter.key)
-    if key.ndim != 1:
+def _product(word: Array, multiplier: np.uint32) -> tuple[Array, Array]:
+    """The high and low words of a product. One wide product is faster, where there are wide integers."""
+    if word.dtype == jnp.uint32:
+        return lax.mulhi(word, multiplier), word * multiplier
+    product = (word & _LOW_WORD) * multiplier
+    return product >> 32, product
+
+
+@jax.jit
+def uniform_pair(
+    key: Array, element: Array, stream: Array | int, attempt: Array | int
+) -> tuple[Array, Array]:
+    """Two uniforms on (0, 1), of 64 bits each, independent across elements, streams and attempts."""
+    data = jax.random.key_data(key)
+    if data.ndim != 1:
         raise ValueError(
-            f"key must be one key, not an array of shape {key.shape[:-1]}: use jax.vmap over keys"
+            f"key must be one key, not an array of shape {data.shape[:-1]}: use jax.vmap over keys"
         )
+    widest = jax.dtypes.canonicalize_dtype(np.uint64)
     # Kinds of key have one to four words. Those that Philox's own key has no room for offset its counter.
-    key0, key1, key2, key3 = (key[i % key.size] for i in range(4))
-    upper = lax.shift_right_logical(counter.element, jnp.full_like(counter.element, 32))
-    low, high, stream, attempt = (
-        jnp.asarray(word).astype(jnp.uint32)
-        for word in (counter.element, upper, counter.stream, counter.attempt)
-    )
-    a, b, c, d = philox((key0, key1), (low, high, stream ^ key2, attempt ^ key3))
-    if count < 3:
-        return (_open_unit(a, b, 32), _open_unit(c, d, 32))[:count]
-    return tuple(_open_unit(word, (d >> 10 * i) & 1023, 10) for i, word in enumerate((a, b, c)))
+    words = [data[i].astype(widest) if i < data.size else jnp.zeros((), widest) for i in range(4)]
+    element, stream, attempt = (jnp.asarray(field).astype(widest) for field in (element, stream, attempt))
+    a, b, c, d = philox(words[:2], (element, attempt, stream ^ words[2], words[3]))
+    return _open_unit(a, b), _open_unit(c, d)
 
 
-def _open_unit(leading: Array, trailing: Array, trailing_bits: int) -> Array:
-    value = (leading.astype(float) + (trailing.astype(float) + 0.5) * 2.0**-trailing_bits) * 2.0**-32
-    return jnp.minimum(value, 1 - jnp.finfo(value.dtype).epsneg)
+def _open_unit(high: Array, low: Array) -> Array:
+    high, low = (word.astype(jnp.uint32).astype(float) for word in (high, low))
+    return jnp.minimum((high + (low + 0.5) * 2.0**-32) * 2.0**-32, 1 - jnp.finfo(high.dtype).epsneg)
+
+
+def uniforms(key: Array, shape: Shape, stream: Array | int = 0) -> tuple[Array, Array]:
+    """Two arrays of uniforms on (0, 1), from a stream's attempt 0, which rejection leaves unused."""
+    return uniform_pair(key, positions(shape), stream, 0)

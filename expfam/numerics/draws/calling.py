@@ -13,7 +13,7 @@ from expfam.numerics.draws.bits import Shape
 
 
 def sampler(function: Callable[..., Array]) -> Callable[..., Array]:
-    """Compile `function(key, *parameters, shape)` once per shape, with parameters of the default float dtype."""
+    """Compile `function(key, *parameters, shape)` once per shape, with parameters cast to floats."""
     signature = inspect.signature(function)
 
     @functools.partial(jax.jit, static_argnums=2)
@@ -28,7 +28,10 @@ def sampler(function: Callable[..., Array]) -> Callable[..., Array]:
     return call
 
 
-def spread(parameter: Array, shape: Shape) -> Array:
-    """A parameter with one value per draw, or a scalar if all draws share it, so that its set-up runs once."""
-    per_draw = jnp.broadcast_to(parameter, shape)
-    return parameter.reshape(()) if parameter.size == 1 else per_draw
+def aligned(parameter: Array, shape: Shape) -> Array:
+    """A parameter with the rank of `shape`, but not broadcast to it, so that shared set-up runs only once."""
+    if jnp.broadcast_shapes(parameter.shape, shape) != shape:
+        raise ValueError(
+            f"a parameter of shape {parameter.shape} does not broadcast to the draws' shape {shape}"
+        )
+    return parameter.reshape((1,) * (len(shape) - parameter.ndim) + parameter.shape)

@@ -58,7 +58,7 @@ def _bisect(probs: Array, level: Array) -> tuple[Array, Array]:
 def multinomial(key: Array, n: Array, probs: Array, shape: Shape) -> Array:
     """Counts of shape `(*shape, K)`, as floats, that sum to `n`.
 
-    The categories are the leaves K, ..., 2K − 1 of a binary tree in which node i has the children 2i and 2i + 1.
+    The categories are the leaves K, ..., 2K − 1 of a tree in which node i has the children 2i and 2i + 1.
     Each node shares its count between them by a Binomial draw, so the time is linear in K whatever `n` is.
     """
     size, batch = probs.shape[-1], math.prod(shape)
@@ -91,7 +91,7 @@ def multinomial(key: Array, n: Array, probs: Array, shape: Shape) -> Array:
 
 
 def _window_starts(size: int, width: int) -> Array:
-    """Where windows of `width` nodes start, so that the last visit to each inner node follows its parent's."""
+    """Where windows of `width` nodes start, so that each inner node's last visit follows its parent's."""
     starts = [1]
     while starts[-1] < size - width:
         starts.append(min(2 * starts[-1], starts[-1] + width, size - width))

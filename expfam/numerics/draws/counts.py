@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from expfam.numerics.control import where_needed
-from expfam.numerics.draws.bits import Counter, Shape, positions, uniforms
-from expfam.numerics.draws.calling import sampler, spread
+from expfam.numerics.draws.bits import Shape, uniforms
+from expfam.numerics.draws.calling import aligned, sampler
 from expfam.numerics.draws.rejection import first_accepted
 from expfam.numerics.elementary import deviance, log1p
 from expfam.numerics.special import log_factorial_excess
@@ -21,13 +21,13 @@ _LARGEST_INVERTED = 46
 @sampler
 def poisson(key: Array, rate: Array, shape: Shape) -> Array:
     """Poisson draws, as floats."""
-    rate = spread(lax.stop_gradient(rate), shape)
+    rate = aligned(lax.stop_gradient(rate), shape)
 
     def by_inversion() -> Array:
-        return _invert(Counter(key, positions(shape)), jnp.exp(-rate), lambda k: rate * (1 / k))
+        return _invert(uniforms(key, shape)[0], jnp.exp(-rate), lambda k: rate * (1 / k))
 
     def by_rejection() -> Array:
-        return first_accepted(_propose_poisson, key, [_if_large(rate)], shape)
+        return first_accepted(_propose_poisson, 1, key, [_if_large(rate)], shape)
 
     draws = _by_mean(rate, by_inversion, by_rejection, shape)
     return jnp.where(rate == jnp.inf, jnp.inf, draws)
@@ -43,19 +43,19 @@ def binomial_from_stream(
     key: Array, stream: Array | int, n: Array, p: Array, q: Array, shape: Shape
 ) -> Array:
     """Binomial draws that are independent from one of the key's streams to the next."""
-    n, p, q = (spread(lax.stop_gradient(parameter), shape) for parameter in (n, p, q))
+    n, p, q = (aligned(lax.stop_gradient(parameter), shape) for parameter in (n, p, q))
     rarer = jnp.minimum(p, q)
     mean = jnp.where((n >= 0) & (n == jnp.floor(n)) & (rarer >= 0), n * rarer, jnp.nan)
 
     def by_inversion() -> Array:
         odds = rarer / (1 - rarer)
-        counter = Counter(key, positions(shape), stream)
-        return _invert(counter, jnp.exp(n * log1p(-rarer)), lambda k: (n + 1) * odds * (1 / k) - odds)
+        level, _ = uniforms(key, shape, stream)
+        return _invert(level, jnp.exp(n * log1p(-rarer)), lambda k: (n - (k - 1)) * odds * (1 / k))
 
     def by_rejection() -> Array:
-        return first_accepted(_propose_binomial, key, [_if_large(mean), n], shape, stream)
+        return first_accepted(_propose_binomial, 1, key, [_if_large(mean), n], shape, stream)
 
-    draws = jnp.minimum(_by_mean(mean, by_inversion, by_rejection, shape), n)
+    draws = _by_mean(mean, by_inversion, by_rejection, shape)
     return jnp.where(p <= q, draws, n - draws)
 
 
@@ -69,9 +69,8 @@ def _if_large(mean: Array) -> Array:
     return jnp.where(mean >= _LARGE_MEAN, mean, jnp.nan)
 
 
-def _invert(counter: Counter, mass: Array, ratio: Callable[[int], Array]) -> Array:
-    """Invert the cdf of a count from its mass at 0 and `ratio(k)` = P(k) / P(k − 1), unrolled so that it fuses."""
-    (level,) = uniforms(counter, 1)
+def _invert(level: Array, mass: Array, ratio: Callable[[int], Array]) -> Array:
+    """Invert a cdf from the mass at 0 and `ratio(k)` = P(k) / P(k − 1), unrolled so that it fuses."""
     negligible = jnp.finfo(level.dtype).eps / 16
     count = jnp.zeros_like(level)
     for k in range(1, _LARGEST_INVERTED + 1):
@@ -84,8 +83,8 @@ def _invert(counter: Counter, mass: Array, ratio: Callable[[int], Array]) -> Arr
 def hat(u: Array, variance: Array, p: Array | float) -> tuple[Array, Array]:
     """For u in (−½, ½), a point's distance from the mean, and a bound on the mass of the count nearest to it.
 
-    This is the hat of Hörmann's BTRS, from "The generation of binomial random variates" (1993), for a mean of 10 or
-    more and p ≤ ½; the Poisson is its limit at p = 0. The mass at the mode is replaced by a bound that is cheaper.
+    This is the hat of Hörmann's BTRS, from "The generation of binomial random variates" (1993), for a mean
+    of 10 or more and p ≤ ½; the Poisson is its limit at p = 0. A cheaper bound replaces the mass at the mode.
     """
     b = 1.15 + 2.53 * jnp.sqrt(variance)
     a = -0.0873 + 0.0248 * b + 0.01 * p
@@ -94,27 +93,26 @@ def hat(u: Array, variance: Array, p: Array | float) -> tuple[Array, Array]:
     return (2 * a * stretch + b) * u, area / (a * stretch**2 + b)
 
 
-def _under_hat(counter: Counter, mean: Array, p: Array | float) -> tuple[Array, Array, Array]:
-    """A count, its distance from the mean, and the mass that it needs in order to be accepted."""
-    u, level = uniforms(counter, 2)
+def _under_hat(u: Array, mean: Array, p: Array | float) -> tuple[Array, Array, Array]:
+    """A count, its distance from the mean, and the hat's bound on its mass."""
     distance, height = hat(u - 0.5, mean * (1 - p), p)
     # Round the distance alone: at a mean of 1e15 the sum would keep only three bits of fraction.
     whole = jnp.floor(mean)
     step = jnp.floor(distance + (mean - whole + 0.5))
-    return whole + step, step - (mean - whole), level * height
+    return whole + step, step - (mean - whole), height
 
 
-def _propose_poisson(counter: Counter, rate: Array) -> tuple[Array, Array]:
-    k, gap, needed = _under_hat(counter, rate, 0.0)
+def _propose_poisson(u: Array, rate: Array) -> tuple[Array, Array]:
+    k, gap, height = _under_hat(u, rate, 0.0)
     log_mass = -deviance(k, rate, gap) - log_factorial_excess(k)
-    return k, (k < 0) | jnp.isinf(k) | (needed > jnp.exp(log_mass))
+    return k, jnp.exp(jnp.where(k < 0, -jnp.inf, log_mass)) / height
 
 
-def _propose_binomial(counter: Counter, mean: Array, n: Array) -> tuple[Array, Array]:
-    k, gap, needed = _under_hat(counter, mean, mean / n)
+def _propose_binomial(u: Array, mean: Array, n: Array) -> tuple[Array, Array]:
+    k, gap, height = _under_hat(u, mean, mean / n)
     log_mass = (
         log_factorial_excess(n)
         - (deviance(k, mean, gap) + log_factorial_excess(k))
         - (deviance(n - k, n - mean, -gap) + log_factorial_excess(n - k))
     )
-    return k, (k < 0) | (k > n) | (needed > jnp.exp(log_mass))
+    return k, jnp.exp(jnp.where((k < 0) | (k > n), -jnp.inf, log_mass)) / height

@@ -1,6 +1,7 @@
-"""The angle θ between a von Mises-Fisher draw and its mean direction, with density ∝ sin(θ)^(d−2) exp(κ cos θ).
+"""The angle θ between a von Mises-Fisher draw and its mean direction.
 
-It is held as tan(θ/2), from which θ and 1 − cos θ both follow to full relative precision.
+Its density is ∝ sin(θ)^(d−2) exp(κ cos θ). It is held as tan(θ/2), from which θ and 1 − cos θ both follow
+to full relative precision.
 """
 
 import jax
@@ -8,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from expfam.numerics.draws.basic import quarter_sine
-from expfam.numerics.draws.bits import Counter, Shape, positions, uniforms
-from expfam.numerics.draws.calling import sampler, spread
+from expfam.numerics.draws.bits import Shape, uniforms
+from expfam.numerics.draws.calling import aligned, sampler
 from expfam.numerics.draws.quadrature import integral
 from expfam.numerics.draws.rejection import first_accepted
 from expfam.numerics.elementary import log, log1p
@@ -19,21 +20,21 @@ from expfam.numerics.elementary import log, log1p
 def von_mises(key: Array, concentration: Array, shape: Shape) -> Array:
     """Von Mises angles about 0, in [−π, π]."""
     angle = 2 * jnp.arctan(_half_tangent(key, jnp.full((), 2, float), concentration, shape))
-    (side,) = uniforms(Counter(key, positions(shape), stream=1), 1)
+    side, _ = uniforms(key, shape)
     return jnp.where(side < 0.5, -angle, angle)
 
 
 @sampler
 def sphere_cosine(key: Array, dimension: Array, concentration: Array, shape: Shape) -> Array:
-    """1 − cos θ, where θ is the angle of a von Mises-Fisher unit vector in ℝ^dimension from its mean direction."""
+    """1 − cos θ for the angle θ of a von Mises-Fisher unit vector in ℝ^dimension from its mean direction."""
     square = _half_tangent(key, dimension, concentration, shape) ** 2
     return 2 * square / (1 + square)
 
 
 def _half_tangent(key: Array, dimension: Array, concentration: Array, shape: Shape) -> Array:
-    dimension = spread(jnp.where(dimension >= 2, dimension, jnp.nan), shape)
-    concentration = spread(jnp.where(concentration >= 0, concentration, jnp.nan), shape)
-    draws = first_accepted(_wood, key, [dimension, _squeeze(dimension, concentration)], shape)
+    dimension = aligned(jnp.where(dimension >= 2, dimension, jnp.nan), shape)
+    concentration = aligned(jnp.where(concentration >= 0, concentration, jnp.nan), shape)
+    draws = first_accepted(_wood, 2, key, [dimension, _squeeze(dimension, concentration)], shape)
     return _with_implicit_gradient(draws, dimension, concentration)
 
 
@@ -42,20 +43,19 @@ def _squeeze(dimension: Array, concentration: Array) -> Array:
     return (dimension - 1) / (2 * concentration + jnp.hypot(2 * concentration, dimension - 1))
 
 
-def _wood(counter: Counter, dimension: Array, b: Array) -> tuple[Array, Array]:
+def _wood(radial: Array, angular: Array, dimension: Array, b: Array) -> tuple[Array, Array]:
     """The proposal of Wood, "Simulation of the von Mises Fisher distribution" (1994).
 
-    It takes a uniform direction and shrinks its tan²(θ/2) by b. That direction's cosine is r cos φ, where (r, φ) is
-    its shadow on a plane; 1 ∓ r cos φ are formed as sums of positive terms.
+    It takes a uniform direction and shrinks its tan²(θ/2) by b. That direction's cosine is r cos φ, where
+    (r, φ) is its shadow on a plane; 1 ∓ r cos φ are formed as sums of positive terms.
     """
-    radial, angular, level = uniforms(counter, 3)
     log_rest = 2 * log(radial) / (dimension - 2)  # log(1 − r²), which is −inf on the circle
     radius = jnp.sqrt(-jnp.expm1(log_rest))
     inset = jnp.exp(log_rest) / (1 + radius)
     below = inset + 2 * radius * quarter_sine(angular) ** 2
     above = inset + 2 * radius * quarter_sine(1 - angular) ** 2
     excess = (1 - b) * (below - above) / (2 * (above + b * below))
-    return jnp.sqrt(b * below / above), log(level) > (dimension - 1) * (log1p(excess) - excess)
+    return jnp.sqrt(b * below / above), jnp.exp((dimension - 1) * (log1p(excess) - excess))
 
 
 @jax.custom_jvp

@@ -1,81 +1,87 @@
-"""The rejection loop that all samplers share."""
+"""The rejection loop that all samplers share.
+
+The draws are dealt out to lanes. At each step every lane makes one attempt at its current draw, and moves
+on to its next if that is accepted. So only rejects are redrawn, with no compaction, the proposal is compiled
+once, and its temporaries stay in the cache. A draw depends on its position and the key, not on the lanes.
+"""
 
 import math
 from collections.abc import Callable, Sequence
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from expfam.numerics.control import any_in_batch
-from expfam.numerics.draws.bits import Counter, Shape, positions
-from expfam.numerics.draws.calling import spread
-
-Proposal = Callable[..., tuple[Array, Array]]
+from expfam.numerics.draws.bits import Shape, checked_size, positions, uniform_pair
+from expfam.numerics.draws.calling import aligned
 
 # Every proposal is accepted more than half the time, so no draw that can finish comes near this bound.
-_MOST_ROUNDS = 1000
-# Below this many draws, redrawing everything is quick and compiles the proposal once instead of twice.
-_FEW_DRAWS = 2**14
-_ROW = 32
-_PENDING = -1.0
+_MOST_ATTEMPTS = 200
+# Not a power of two, whose multiples would compete for the same cache sets.
+_CPU_LANES = 4000
+_ACCELERATOR_LANES = 4_000_000
+
+_State = tuple[Array, Array, list[Array], Array]
 
 
 def first_accepted(
-    propose: Proposal, key: Array, parameters: Sequence[Array], shape: Shape, stream: Array | int = 0
+    propose: Callable[..., tuple[Array, Array]],
+    noise_count: int,
+    key: Array,
+    parameters: Sequence[Array],
+    shape: Shape,
+    stream: Array | int = 0,
 ) -> Array:
-    """For each element of `shape`, the first candidate that is not rejected. No gradient passes.
+    """For each element of `shape`, the first candidate that is accepted. No gradient passes.
 
-    `propose(counter, *parameters)` works elementwise and returns a candidate, which is not negative, and whether
-    it is rejected. Comparisons with NaN are false, so a NaN parameter ends at once with its NaN candidate.
+    `propose(*noise, *parameters)` works elementwise on `noise_count` uniforms, and returns a candidate and
+    the probability of accepting it. A probability of NaN accepts, so a NaN parameter ends at once with its
+    NaN candidate. An element that uses up its attempts is NaN too.
     """
-    size = math.prod(shape)
-    spread_out = [spread(lax.stop_gradient(parameter), shape) for parameter in parameters]
-    flat = [parameter.ravel() if parameter.ndim else parameter for parameter in spread_out]
+    size = checked_size(shape)
+    parameters = [aligned(lax.stop_gradient(parameter), shape) for parameter in parameters]
+    if size == 0:
+        return jnp.zeros(shape)
+    lanes = min(size, _CPU_LANES if jax.default_backend() == "cpu" else _ACCELERATOR_LANES)
+    pairs = noise_count // 2 + 1
 
-    def attempt(number: Array | int, elements: Array | None = None) -> Array:
-        if elements is None:
-            elements, theirs = positions((size,)), flat
+    def step(state: _State) -> _State:
+        element, attempt, packed, values = state
+        level, *noise = (part for pair in packed for part in (pair.real, pair.imag))
+        theirs = [_values_at(parameter, shape, element) for parameter in parameters]
+        candidate, probability = propose(*noise[:noise_count], *theirs)
+        active, exhausted = element < size, attempt == _MOST_ATTEMPTS
+        candidate = jnp.where(exhausted, jnp.nan, candidate)
+        if lanes == size:
+            values = jnp.where(active, candidate, values)
         else:
-            theirs = [p.at[elements].get(mode="clip") if p.ndim else p for p in flat]
-        candidate, rejected = propose(Counter(key, elements, stream, number), *theirs)
-        return jnp.where(rejected, _PENDING, candidate)
+            values = values.at[element].set(candidate, mode="drop", wrap_negative_indices=False)
+        retry = ((attempt == 0) | (level > probability)) & ~exhausted
+        element = jnp.where(active & ~retry, element + lanes, element)
+        attempt = jnp.where(retry, attempt + 1, 1)
+        # A kernel has one output: as a complex number, both uniforms come from one run of the generator.
+        packed = [lax.complex(*uniform_pair(key, element, stream, pairs * attempt + i)) for i in range(pairs)]
+        return element, attempt, packed, values
 
-    values = _redraw_all(attempt, size) if size < _FEW_DRAWS else _redraw_rejects(attempt, size)
-    return jnp.where(values == _PENDING, jnp.nan, values).reshape(shape)
-
-
-def _redraw_all(attempt: Callable[..., Array], size: int) -> Array:
-    def unfinished(state: tuple[Array, Array]) -> Array:
-        number, values = state
-        return (number < _MOST_ROUNDS) & any_in_batch(values == _PENDING)
-
-    def redraw(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        number, values = state
-        return number + 1, jnp.where(values == _PENDING, attempt(number), values)
-
-    return lax.while_loop(unfinished, redraw, (jnp.int32(0), jnp.full(size, _PENDING, float)))[1]
+    # Each step makes the noise for the next, or XLA would copy the generator into every kernel that reads it.
+    # Attempt 0 therefore has none, and is always retried.
+    no_noise = [jnp.full(lanes, 0.5 + 0.5j, complex)] * pairs
+    start = positions((lanes,)), jnp.zeros(lanes, jnp.int32), no_noise, jnp.zeros(size)
+    return lax.while_loop(lambda state: any_in_batch(state[0] < size), step, start)[3].reshape(shape)
 
 
-def _redraw_rejects(attempt: Callable[..., Array], size: int) -> Array:
-    """One pass over everything; then each round redraws one reject from each row of 32 elements.
-
-    A row's rejects are the set bits of one word, so finding the next takes no sort and no cumulative sum.
-    """
-    values = attempt(0)
-    flags = jnp.pad(values == _PENDING, (0, -size % _ROW)).reshape(-1, _ROW)
-    rejects = jnp.sum(flags.astype(jnp.uint32) << jnp.arange(_ROW, dtype=jnp.uint32)[None], 1, jnp.uint32)
-    row_starts = positions(flags.shape)[:, 0]
-
-    def unfinished(state: tuple[Array, Array, Array]) -> Array:
-        number, rejects, _ = state
-        return (number < _MOST_ROUNDS) & any_in_batch(rejects != 0)
-
-    def redraw(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        number, rejects, values = state
-        column = lax.population_count(~rejects & (rejects - 1)).astype(row_starts.dtype)
-        elements = jnp.where(rejects == 0, size, row_starts + column)
-        fresh = attempt(number, elements)
-        rejects = jnp.where(fresh == _PENDING, rejects, rejects & (rejects - 1))
-        return number + 1, rejects, values.at[elements].set(fresh, mode="drop")
-
-    return lax.while_loop(unfinished, redraw, (jnp.int32(1), rejects, values))[2]
+def _values_at(parameter: Array, shape: Shape, elements: Array) -> Array:
+    """What `parameter`, broadcast to `shape`, has at these flat positions, without making that array."""
+    if parameter.size == 1:
+        return parameter.reshape(())
+    if elements.size == math.prod(shape):
+        return jnp.broadcast_to(parameter, shape).ravel()
+    varying = [axis for axis, length in enumerate(parameter.shape) if length > 1]
+    first, end = varying[0], varying[-1] + 1
+    table = jnp.broadcast_to(parameter.reshape(parameter.shape[first:end]), shape[first:end]).ravel()
+    index = lax.div(elements, np.int32(math.prod(shape[end:])))
+    if first > 0:
+        index = lax.rem(index, np.int32(table.size))
+    return table.at[index].get(mode="clip", wrap_negative_indices=False)
