@@ -72,9 +72,8 @@ def match_moments(
     target could move it appreciably does not count as found.
 
     >>> from expfam.numerics.newton import match_moments
-    >>> u, converged = match_moments(
-    ...     lambda u: -jnp.exp(u), lambda theta: -jnp.log(-theta[0]), jnp.array([1e9]), jnp.zeros(1), np.array([True])
-    ... )
+    >>> exponential = (lambda u: -jnp.exp(u)), (lambda theta: -jnp.log(-theta[0]))
+    >>> u, converged = match_moments(*exponential, jnp.array([1e9]), jnp.zeros(1), np.array([True]))
     >>> print(f"{jnp.exp(u[0]):.6g}", converged)
     1e-09 True
     """
