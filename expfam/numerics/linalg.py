@@ -4,46 +4,84 @@ LAPACK spends far longer being called on a small matrix than working on it, so s
 entry by entry, as array code that XLA fuses across the batch.
 """
 
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from expfam.numerics.elementary import log
+from expfam.numerics.elementwise import fusable
 
 _WRITTEN_OUT = 6
+_WRITTEN_OUT_QR = 32
+
+Rows = list[list[Array]]
 
 
-def _floating(a: Array) -> Array:
-    return a.astype(jnp.result_type(a, float))
+def _is_small(a: Array) -> bool:
+    return all(0 < size <= _WRITTEN_OUT for size in a.shape)
+
+
+def _floating(*arrays: Array) -> list[Array]:
+    dtype = jnp.result_type(*arrays, float)
+    return [a.astype(dtype) for a in arrays]
+
+
+def _entries(a: Array) -> Rows:
+    flat, width = a.reshape(-1), a.shape[1]
+    return [[flat[i * width + j] for j in range(width)] for i in range(len(a))]
+
+
+def _assemble(rows: Sequence[Sequence[Array]]) -> Array:
+    """The inverse of `_entries`. Both go through a flat vector, so that XLA cancels one against the other."""
+    return jnp.concatenate([x[None] for row in rows for x in row]).reshape(len(rows), -1)
+
+
+def _sum_of_products(xs: Iterable[Array], ys: Iterable[Array]) -> Array:
+    return functools.reduce(operator.add, map(operator.mul, xs, ys))
+
+
+def _less_products(total: Array, xs: Iterable[Array], ys: Iterable[Array]) -> Array:
+    return functools.reduce(operator.sub, map(operator.mul, xs, ys), total)
 
 
 @jax.jit
 def cholesky(a: Array) -> Array:
-    """The lower L with L Lᵀ = a, for symmetric a; NaN unless a is positive definite."""
-    a, n = _floating(a), len(a)
-    if not 0 < n <= _WRITTEN_OUT:
+    """The lower L with L Lᵀ = a, for symmetric a; NaN from the first pivot that is not positive."""
+    (a,), n = _floating(a), len(a)
+    if not _is_small(a):
         return jnp.linalg.cholesky(a)
-    rows: list[list[Array]] = [[] for _ in range(n)]
+    entries = _entries(a)
+    rows: Rows = [[] for _ in range(n)]
     for j in range(n):
         column = [
-            0.5 * (a[i, j] + a[j, i]) - sum(x * y for x, y in zip(rows[i], rows[j], strict=True))
-            for i in range(j, n)
+            _less_products(0.5 * (entries[i][j] + entries[j][i]), rows[i], rows[j]) for i in range(j, n)
         ]
-        scale = lax.rsqrt(column[0])
-        for row, entry in zip(rows[j:], column, strict=True):
+        root = fusable(jnp.sqrt(jnp.where(column[0] > 0, column[0], jnp.nan)))
+        scale = fusable(1 / root)
+        rows[j].append(root)
+        for row, entry in zip(rows[j + 1 :], column[1:], strict=True):
             row.append(entry * scale)
-    return jnp.array([row + [jnp.zeros_like(scale)] * (n - len(row)) for row in rows])
+    return _assemble([row + [jnp.zeros_like(root)] * (n - len(row)) for row in rows])
 
 
 def _solve(t: Array, b: Array, lower: bool) -> Array:
-    dtype, n = jnp.result_type(t, b, float), len(t)
-    t, b = t.astype(dtype), b.astype(dtype)
-    if not 0 < n <= _WRITTEN_OUT:
+    (t, b), n = _floating(t, b), len(t)
+    if t.shape != (n, n) or b.ndim not in (1, 2) or len(b) != n:
+        raise ValueError(
+            f"Cannot solve a system of shape {t.shape} for a right-hand side of shape {b.shape}."
+        )
+    if not _is_small(t):
         return jax.scipy.linalg.solve_triangular(t, b, lower=lower)
+    entries = _entries(t)
     solved: dict[int, Array] = {}
     for i in range(n) if lower else reversed(range(n)):
-        solved[i] = (b[i] - sum(t[i, j] * x for j, x in solved.items())) / t[i, i]
-    return jnp.stack([solved[i] for i in range(n)])
+        rest = _less_products(b[i], (entries[i][j] for j in solved), solved.values())
+        solved[i] = fusable(rest / entries[i][i])
+    return jnp.concatenate([solved[i][None] for i in range(n)])
 
 
 @jax.jit
@@ -61,13 +99,8 @@ def solve_upper(upper: Array, b: Array) -> Array:
 @jax.jit
 def cholesky_solve(lower: Array, b: Array) -> Array:
     """(L Lᵀ)⁻¹ b for lower triangular L, and a vector or matrix b."""
-    return solve_upper(lower.T, solve_lower(lower, b))
-
-
-@jax.jit
-def log_det_from_factor(factor: Array) -> Array:
-    """log det(L Lᵀ) = 2 Σ log Lᵢᵢ for triangular L."""
-    return 2 * log(jnp.diagonal(factor)).sum()
+    upper = _assemble(list(zip(*_entries(lower), strict=True))) if _is_small(lower) else lower.T
+    return solve_upper(upper, solve_lower(lower, b))
 
 
 @jax.jit
@@ -77,13 +110,52 @@ def invert_lower(lower: Array) -> Array:
 
 
 @jax.jit
+def log_det_from_factor(factor: Array) -> Array:
+    """log det(L Lᵀ) = 2 Σ log Lᵢᵢ for triangular L."""
+    if not _is_small(factor):
+        return 2 * log(jnp.diagonal(factor)).sum()
+    return 2 * functools.reduce(operator.add, (log(row[i]) for i, row in enumerate(_entries(factor))))
+
+
+@jax.jit
+def squared_norm(x: Array) -> Array:
+    """Σ xᵢ² for a vector. Unlike `(x * x).sum()` it stays in one loop with the solve that made x."""
+    if not _is_small(x):
+        return (x * x).sum()
+    return functools.reduce(operator.add, (x[i] * x[i] for i in range(len(x))))
+
+
+@jax.jit
 def matmul(a: Array, b: Array) -> Array:
     """a @ b for vectors or matrices, at full precision: a GPU's default for float32 is TF32."""
-    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+    if not (_is_small(a) and _is_small(b) and a.shape[-1] == len(b)):
+        return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+    terms = (
+        a[..., k, None] * b[None, k] if a.ndim == b.ndim == 2 else a[..., k] * b[k] for k in range(len(b))
+    )
+    return functools.reduce(operator.add, terms)
 
 
 @jax.jit
 def triangularize(a: Array) -> Array:
-    """The upper R with a non-negative diagonal and RᵀR = aᵀa, for a tall or square a."""
-    r = jnp.linalg.qr(_floating(a), mode="r")
-    return jnp.where(jnp.diagonal(r)[:, None] < 0, -r, r)
+    """The upper R with a non-negative diagonal and RᵀR = aᵀa, for a tall or square a of any rank."""
+    (a,), n = _floating(a), a.shape[1]
+    if not (0 < n <= len(a) and a.size <= _WRITTEN_OUT_QR):
+        r = jnp.linalg.qr(a, mode="r")
+        return jnp.where(jnp.diagonal(r)[:, None] < 0, -r, r)
+    # Modified Gram-Schmidt, whose R is that of Householder's method on a below a block of zeros
+    # (Björck and Paige, 1992). The columns are scaled so that their squares stay in range.
+    scales = lax.stop_gradient(jnp.abs(a).max(axis=0))
+    scales = jnp.where(scales == 0, 1, scales)
+    columns = [list(column) for column in zip(*_entries(a / scales[None]), strict=True)]
+    rows: Rows = []
+    for j in range(n):
+        square = _sum_of_products(columns[j], columns[j])
+        inverse = lax.rsqrt(jnp.where(square == 0, 1, square))
+        unit = [x * inverse for x in columns[j]]
+        rows.append([jnp.zeros_like(square)] * j + [square * inverse * scales[j]])
+        for k in range(j + 1, n):
+            projection = _sum_of_products(unit, columns[k])
+            columns[k] = [x - projection * u for x, u in zip(columns[k], unit, strict=True)]
+            rows[j].append(projection * scales[k])
+    return _assemble(rows)

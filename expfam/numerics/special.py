@@ -218,7 +218,9 @@ def log_gamma_ratio(a: Array, d: Array) -> Array:
     """log Γ(a + d) − log Γ(a), which from JAX's `gammaln` cancels for d small beside a."""
     low, high, step = _ordered(a, d)
     r, r_high = _reciprocal(low + 1), _reciprocal(high + 1)
-    rise = (_finite(low) + 0.5) * log1p(step * r) + step * (log(high + 1) - 1)
+    # The first branch serves where step × r would underflow.
+    rise = jnp.where(step * r < 1e-20, step * (1 - 0.5 * r), (low + 0.5) * log1p(step * r))
+    rise += step * (log(high + 1) - 1)
     rise -= step * r_high * r * _remainder_differences(0, r, r_high)[1]
     # step / low is scaled where it would overflow; if it still does, the terms above swamp its logarithm.
     tiny = float(jnp.finfo(a.dtype).tiny)
