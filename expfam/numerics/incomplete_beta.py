@@ -48,7 +48,8 @@ def beta_quantile(a: ArrayLike, b: ArrayLike, p: ArrayLike, q: ArrayLike) -> tup
     # The unknown is the odds x/(1 − x), which hold the digits of both.
     def law(odds: Array) -> tuple[Array, Array, Array]:
         x, y = _from_odds(odds)
-        return *beta_tails(a, b, x, y), _log_kernel(a, b, x, y, a * y - b * x) - log(odds)
+        lower, upper = beta_tails(a, b, x, y)
+        return lower, upper, _log_kernel(a, b, x, y, a * y - b * x) - log(odds)
 
     guess = jnp.clip(_guess(*lax.stop_gradient((a, b, p, q))), 0.5 / highest, highest / 2)
     odds = invert_tails(law, p, q, 0.0, highest, guess)

@@ -41,7 +41,8 @@ def gamma_quantile(a: ArrayLike, p: ArrayLike, q: ArrayLike) -> Array:
     (a, p, q), dtype = expansions.widened(a, p, q)
 
     def law(x: Array) -> tuple[Array, Array, Array]:
-        return *gamma_tails(a, x), _log_kernel(a, x, a - x) - log(x)
+        lower, upper = gamma_tails(a, x)
+        return lower, upper, _log_kernel(a, x, a - x) - log(x)
 
     return invert_tails(law, p, q, 0.0, jnp.inf, _guess(*lax.stop_gradient((a, p, q)))).astype(dtype)
 

@@ -16,6 +16,7 @@ from expfam.numerics.control import any_in_batch
 from expfam.numerics.elementary import log, log1p
 
 _TRUSTED_STEPS = 4  # Steps that need not show progress: the first ones often overshoot.
+_TRUSTED_SECANTS = 8  # After these, every other step of an integer search narrows its bracket.
 _FAST_STEPS = 60  # After these only bisection is used, which needs at most one step for each bit.
 _MAX_STEPS = _FAST_STEPS + 80
 
@@ -83,7 +84,8 @@ def find_root(f: Callable[[Array], Array], low: ArrayLike, high: ArrayLike, gues
         return sign * f(x)
 
     def expansion(x: Array, unit: Array) -> tuple[Array, Array, Array]:
-        return *jax.jvp(residual, (x,), (unit,)), jnp.zeros_like(x)
+        value, slope = jax.jvp(residual, (x,), (unit,))
+        return value, slope, jnp.zeros_like(x)
 
     return _implicit_root(residual, expansion, low, high, guess, tolerance=0.0)
 
@@ -125,21 +127,20 @@ def invert_steps(
         # Log odds are close to linear in k, in the middle and in both tails.
         residual = log(cdf) - log(survival) - log_odds
         secant = k - residual * ((k - last_k) / (residual - last_residual))
-        trusted = (count < _TRUSTED_STEPS) | ((count % 2 == 1) & (count < _FAST_STEPS))
+        trusted = (count < _TRUSTED_SECANTS) | ((count % 2 == 1) & (count < _FAST_STEPS))
         trusted &= jnp.isfinite(last_residual) & (secant > below - 1) & (secant < above + 1)
         proposal = jnp.where(trusted, jnp.ceil(secant), jnp.round(_gallop(below, above, guess, spread)))
+        # The second point is a neighbour, unless the law is so wide that it would give a noisy secant.
         proposal = jnp.where(count == 0, k - jnp.where(short, -1, 1) * jnp.ceil(spread / 4096), proposal)
         first, last = _next_integer(below), -_next_integer(-above)
         active &= (first < above) & ~jnp.isnan(miss)
         proposal = jnp.where(active, jnp.clip(proposal, first, last), k)
         return _IntegerSearch(count + 1, proposal, k, residual, below, above, shortfall, surplus, active)
 
-    def filled(value: ArrayLike) -> Array:
-        return jnp.broadcast_to(jnp.asarray(value, q.dtype), guess.shape)
-
     inner = (q > 0) & (q < 1)
-    start = map(filled, (guess, guess, jnp.nan, -_next_integer(-low), high, jnp.inf, 1 - q))
-    search = _run(advance, _IntegerSearch(0, *start, jnp.broadcast_to(inner, guess.shape)))  # type: ignore
+    unknown, far = jnp.full_like(guess, jnp.nan), jnp.full_like(guess, jnp.inf)
+    start = jnp.broadcast_arrays(guess, guess, unknown, -_next_integer(-low), high, far, 1 - q, inner)
+    search = _run(advance, _IntegerSearch(0, *start))
     mass = jnp.minimum(q, 1 - q)
     rounding = limits.eps * (q + 16 * mass * (1 - log(mass)))
     k = jnp.where(search.shortfall < jnp.minimum(rounding, search.surplus), search.below, search.above)
@@ -210,9 +211,14 @@ def _bracketed_search(
 
         newton = -value / slope
         proposal = jnp.clip(_power_law_step(x, anchor, offset, newton, bend), low, high)
+        # Else XLA recomputes these for each part of the state, which costs a fifth of a Gamma quantile.
+        value, slope, bend, newton, proposal = lax.optimization_barrier(
+            (value, slope, bend, newton, proposal)
+        )
         sound = (slope > 0) & (slope < jnp.inf) & jnp.isfinite(value)
-        is_straight = jnp.minimum(jnp.abs(bend), jnp.abs(bend + jnp.sign(offset))) * jnp.abs(newton)
-        converged = (jnp.abs(value) < tolerance) & (is_straight < 10 * tolerance)
+        # The step is safe to leave unchecked if g is nearly straight in x or in log |x − anchor|.
+        bending = jnp.minimum(jnp.abs(bend), jnp.abs(bend + jnp.sign(offset))) * jnp.abs(newton)
+        converged = (jnp.abs(value) < tolerance) & (bending < 10 * tolerance)
         converged = sound & (converged | (jnp.abs(newton) * unit < limits.eps * jnp.abs(x)))
         trusted = (count < _TRUSTED_STEPS) | ((jnp.abs(value) < allowance) & (count < _FAST_STEPS))
         trusted &= sound & (proposal >= below) & (proposal <= above)

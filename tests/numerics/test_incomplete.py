@@ -46,7 +46,7 @@ def exact_beta(a, b, x):
             return mp.exp(log_kernel(point) - front) / (point * (1 - point))
 
     with mp.workdps(15):
-        tail = mp.quad(density, [0, 6, 60], method="gauss-legendre")
+        tail = mp.quad(density, [0, 6, 40], method="gauss-legendre")
     tail *= abs(step) * mp.exp(front)
     return (tail, 1 - tail) if gap > 0 else (1 - tail, tail)
 
