@@ -28,8 +28,8 @@ def _in_domain(v: Array, x: Array, value: Array) -> Array:
 def _ratio_and_complement(v: Array, x: Array) -> tuple[Array, Array]:
     """I_{v+1} / I_v and 1 minus it, by Gauss's continued fraction for small x and Perron's for large x.
 
-    See Gautschi and Slavik (1978), "On the computation of modified Bessel function ratios". Gauss's is a function
-    of x² and Perron's of 1 / x, so the derivatives of neither cancel at its end of the range.
+    See Gautschi and Slavik (1978), "On the computation of modified Bessel function ratios". Gauss's is a
+    function of x² and Perron's of 1 / x, so the derivatives of neither cancel at its end of the range.
     """
     depth, switch = (28, 22) if x.dtype == np.float64 else (14, 10)
     large = x > switch + v
@@ -40,7 +40,7 @@ def _ratio_and_complement(v: Array, x: Array) -> tuple[Array, Array]:
         bottom = jnp.where(large, 2 + (2 * v + 2 + k - tail) * inverse, 2 * (v + 1 + k) + tail)
         return top / bottom, None
 
-    tail, _ = lax.scan(level, jnp.zeros_like(x), np.arange(depth, 0, -1, dtype=x.dtype))
+    tail, _ = lax.scan(level, jnp.zeros_like(x), jnp.arange(depth, 0, -1, dtype=x.dtype))
     odds = (2 * v + 2 - tail) * inverse
     direct = jnp.where(large, odds, small_x) / jnp.where(large, 1 + odds, 2 * v + 2 + tail)
     direct = _in_domain(v, x, direct)
@@ -53,7 +53,7 @@ def _ratio(v: Array, x: Array) -> Array:
 
 @functools.cache
 def _ratio_derivative(in_order: int, in_argument: int) -> Function:
-    """A partial derivative of the ratio. Forward mode inside one rule keeps the loop out of the backward pass."""
+    """A partial derivative of the ratio. Forward mode keeps the loop out of the backward pass."""
 
     @elementwise(
         lambda v, x: _ratio_derivative(in_order + 1, in_argument)(v, x),
@@ -98,7 +98,7 @@ def _by_power_series(v: Array, x: Array, terms: int) -> Array:
     def term(rest: Array, k: Array) -> tuple[Array, None]:
         return (1 + rest) * (0.25 * x * x / (k * (v + k))), None
 
-    rest, _ = lax.scan(term, jnp.zeros_like(x), np.arange(terms, 0, -1, dtype=x.dtype), unroll=5)
+    rest, _ = lax.scan(term, jnp.zeros_like(x), jnp.arange(terms, 0, -1, dtype=x.dtype), unroll=5)
     return log1p(rest) - x - v * math.log(2) - log_gamma(v + 1)
 
 

@@ -52,7 +52,7 @@ def elementwise(*partials: Function | None) -> Callable[[Function], Function]:
 
 
 def fusable(x: Array) -> Array:
-    """x itself. JAX 0.10 ends a fused loop at a quotient or logarithm with several users; this is its one user."""
+    """x itself, as the one user of a quotient or logarithm: with several, JAX 0.10 splits the fused loop."""
     info = jnp.finfo(x.dtype)
     return lax.reduce_precision(x, info.nexp, info.nmant)
 
@@ -69,7 +69,7 @@ def polynomial(coefficients: Sequence[float | Array], x: Array) -> Array:
 
 
 def divided_differences(coefficients: Sequence[float], *points: Array) -> list[Array]:
-    """p[x₀], p[x₀, x₁], p[x₀, x₁, x₂], … for the polynomial p, with no subtraction, so points may coincide."""
+    """p[x₀], p[x₀, x₁], p[x₀, x₁, x₂], … for the polynomial p, with no subtraction: points may coincide."""
     table: list[Any] = [coefficients[-1]]
     for coefficient in coefficients[-2::-1]:
         carries = [coefficient, *table]

@@ -15,8 +15,9 @@ from jax import Array, lax
 from expfam.numerics.elementary import log
 from expfam.numerics.elementwise import fusable
 
+# Beyond these, XLA repeats so much work for each entry of a result that LAPACK is as fast.
 _WRITTEN_OUT = 6
-_WRITTEN_OUT_QR = 32
+_WRITTEN_OUT_QR_COLUMNS = 2
 
 Rows = list[list[Array]]
 
@@ -122,7 +123,8 @@ def squared_norm(x: Array) -> Array:
     """Σ xᵢ² for a vector. Unlike `(x * x).sum()` it stays in one loop with the solve that made x."""
     if not _is_small(x):
         return (x * x).sum()
-    return functools.reduce(operator.add, (x[i] * x[i] for i in range(len(x))))
+    entries = [x[i] for i in range(len(x))]
+    return _sum_of_products(entries, entries)
 
 
 @jax.jit
@@ -140,7 +142,7 @@ def matmul(a: Array, b: Array) -> Array:
 def triangularize(a: Array) -> Array:
     """The upper R with a non-negative diagonal and RᵀR = aᵀa, for a tall or square a of any rank."""
     (a,), n = _floating(a), a.shape[1]
-    if not (0 < n <= len(a) and a.size <= _WRITTEN_OUT_QR):
+    if not (_is_small(a) and n <= _WRITTEN_OUT_QR_COLUMNS):
         r = jnp.linalg.qr(a, mode="r")
         return jnp.where(jnp.diagonal(r)[:, None] < 0, -r, r)
     # Modified Gram-Schmidt, whose R is that of Householder's method on a below a block of zeros
@@ -151,7 +153,7 @@ def triangularize(a: Array) -> Array:
     rows: Rows = []
     for j in range(n):
         square = _sum_of_products(columns[j], columns[j])
-        inverse = lax.rsqrt(jnp.where(square == 0, 1, square))
+        inverse = fusable(lax.rsqrt(jnp.where(square == 0, 1, square)))
         unit = [x * inverse for x in columns[j]]
         rows.append([jnp.zeros_like(square)] * j + [square * inverse * scales[j]])
         for k in range(j + 1, n):

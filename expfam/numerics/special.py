@@ -45,7 +45,7 @@ def _remainder_coefficients(order: int, dtype: np.dtype, power: int = 0) -> list
 
     degree = 18 + 3 * order if dtype == np.float64 else 7 + order
     fit = Chebyshev.interpolate(scaled_remainder, degree, domain=(-0.5, 0.5)).convert(kind=Polynomial)
-    return (fit * Polynomial([0.5, 1]) ** power).coef.tolist()
+    return [float(c) for c in (fit * Polynomial([0.5, 1]) ** power).coef]
 
 
 def _remainder(order: int, r: Array) -> Array:
@@ -144,7 +144,7 @@ def _log_factorial_slope(k: Array) -> Array:
 def log_factorial_excess(k: Array) -> Array:
     """log k! − k log k + k for real k ≥ 0, which from JAX's `gammaln` cancels for large k.
 
-    At k = 0 the slope leaves out the infinite −log k, as that of `deviance` does, so their sum has its true one.
+    At k = 0 the slope leaves out the infinite −log k, as that of `deviance` does, so their sum's is true.
     """
     r, capped = _reciprocal(k + 1), _at_most(k, 1e30)
     value = (

@@ -21,7 +21,7 @@ RTOL = 3e-14  # three roundings of a ratio that is up to 45 times its complement
 
 @functools.cache
 def reference():
-    """The scaled logarithm, the complement, and the ratio with three derivatives from its Riccati equation."""
+    """The scaled logarithm, the complement, the ratio, and its three derivatives by Riccati's equation."""
     rows = []
     with mp.workdps(100):
         for v, x in (map(mp.mpf, point) for point in POINTS):
@@ -49,7 +49,8 @@ def test_values(dtype, rtol):
 def test_derivatives_in_the_argument():
     _, complement, _, first, second, third = reference()
     assert_allclose(slope(log_bessel_i_scaled)(V, X), -complement, rtol=RTOL)
-    assert_allclose(jax.jit(slope(slope(log_bessel_i_scaled)))(V, X), first, rtol=1e-13)
+    # Near x = 22 each derivative is some 20 times smaller than the last, with the same absolute rounding.
+    assert_allclose(jax.jit(slope(slope(log_bessel_i_scaled)))(V, X), first, rtol=20 * RTOL)
     assert_allclose(jax.jit(slope(slope(bessel_ratio)))(V, X), second, rtol=1e-11)
     assert_allclose(jax.jit(slope(slope(slope(bessel_ratio))))(V, X), third, rtol=1e-10)
 

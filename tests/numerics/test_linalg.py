@@ -58,7 +58,7 @@ def test_a_right_hand_side_of_the_wrong_length_is_refused():
         linalg.solve_lower(np.eye(3), np.ones(2))
 
 
-@pytest.mark.parametrize("shape", [(2, 2), (6, 3), (20, 5)])
+@pytest.mark.parametrize("shape", [(2, 2), (6, 2), (20, 5)])
 def test_triangularize_any_rank_and_scale(shape):
     full = RNG.normal(size=shape)
     repeated, hollow = full.copy(), full.copy()
@@ -71,9 +71,9 @@ def test_triangularize_any_rank_and_scale(shape):
     assert_allclose(r.mT @ r, a.mT @ a, atol=1e-13)
 
 
-@pytest.mark.parametrize("shape", [(6, 3), (20, 3)])
+@pytest.mark.parametrize("shape", [(6, 2), (20, 3)])
 def test_triangularize_keeps_what_the_normal_equations_lose(shape):
-    a = np.vander(1e4 + np.arange(shape[0]), shape[1], increasing=True)
+    a = np.vander(1e8 ** (1 / (shape[1] - 1)) + np.arange(shape[0]), shape[1], increasing=True)
     with mp.workdps(60):
         expected = np.array(mp.cholesky(mp.matrix(a).T * mp.matrix(a)).T.tolist(), float)
     assert_allclose(linalg.triangularize(a), expected, rtol=1e-7)
