@@ -80,3 +80,22 @@ def test_single_precision():
         [special.gammainc(a, x), stats.poisson.cdf(k, rate) - jitter * stats.poisson.pmf(k, rate)]
     )
     assert min(stats.kstest(column, "uniform").pvalue for column in levels.T) > 1e-4
+
+
+@pytest.mark.parametrize("name", ["beta", "binomial", "categorical", "multinomial", "von_mises"])
+def test_each_device_can_draw_with_its_own_key(name):
+    parameters, event = ((np.ones(20),), ()) if name == "categorical" else SAMPLERS[name]
+    rows = jax.sharding.PartitionSpec("devices")
+    draw = jax.shard_map(
+        lambda keys: getattr(draws, name)(keys[0], *parameters, (4,)),
+        mesh=jax.sharding.Mesh(jax.devices()[:1], "devices"),
+        in_specs=rows,
+        out_specs=rows,
+    )
+    assert jax.eval_shape(draw, KEY[None]).shape == (4, *event)
+
+
+def test_single_precision_gradient_at_huge_concentrations():
+    with jax.enable_x64(False):
+        slopes = jax.grad(lambda a: draws.gamma(KEY, a, a.shape).sum())(jnp.geomspace(1e10, 1e15, 50))
+    np.testing.assert_allclose(slopes, 1, rtol=1e-4)

@@ -65,7 +65,11 @@ def uniform_pair(
     # Kinds of key have one to four words. Those that Philox's own key has no room for offset its counter.
     words = [data[i].astype(widest) if i < data.size else jnp.zeros((), widest) for i in range(4)]
     element, stream, attempt = (jnp.asarray(field).astype(widest) for field in (element, stream, attempt))
-    a, b, c, d = philox(words[:2], (element, attempt, stream ^ words[2], words[3]))
+    # The shift gives 0, but stops XLA from hoisting each round's key out of a loop into a kernel of its own,
+    # which adds a fifth to the compile time.
+    a, b, c, d = philox(
+        [word ^ (attempt >> 31) for word in words[:2]], (element, attempt, stream ^ words[2], words[3])
+    )
     return _open_unit(a, b), _open_unit(c, d)
 
 

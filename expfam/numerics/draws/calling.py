@@ -18,7 +18,11 @@ def sampler(function: Callable[..., Array]) -> Callable[..., Array]:
 
     @functools.partial(jax.jit, static_argnums=2)
     def draw(key: Array, parameters: list[Any], shape: Shape) -> Array:
-        return function(key, *(jnp.asarray(parameter, float) for parameter in parameters), shape)
+        parameters = [jnp.asarray(parameter, float) for parameter in parameters]
+        # Under `shard_map`, a loop's state must start out varying over all devices that the inputs do.
+        # This zero makes every parameter do so, and `zeros_like` of a parameter then starts such a state.
+        zero = sum(jnp.zeros_like(x, float, ()) for x in (jax.random.key_data(key), *parameters))
+        return function(key, *(parameter + zero for parameter in parameters), shape)
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Array:

@@ -51,7 +51,7 @@ def _bisect(probs: Array, level: Array) -> tuple[Array, Array]:
         return jnp.where(bound < target, index + stride, index), None
 
     strides = jnp.asarray(2 ** np.arange((size - 1).bit_length())[::-1], first.dtype)
-    return lax.scan(advance, jnp.zeros_like(first), strides)[0], total
+    return lax.scan(advance, jnp.zeros_like(target, first.dtype), strides)[0], total
 
 
 @sampler

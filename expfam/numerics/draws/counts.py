@@ -60,7 +60,7 @@ def binomial_from_stream(
 
 
 def _by_mean(mean: Array, small: Callable[[], Array], large: Callable[[], Array], shape: Shape) -> Array:
-    draws = where_needed((mean >= 0) & (mean < _LARGE_MEAN), small, jnp.full(shape, jnp.nan, float))
+    draws = where_needed((mean >= 0) & (mean < _LARGE_MEAN), small, jnp.full_like(mean, jnp.nan, shape=shape))
     return where_needed(mean >= _LARGE_MEAN, large, draws)
 
 

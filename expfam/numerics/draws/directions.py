@@ -19,7 +19,9 @@ from expfam.numerics.elementary import log, log1p
 @sampler
 def von_mises(key: Array, concentration: Array, shape: Shape) -> Array:
     """Von Mises angles about 0, in [−π, π]."""
-    angle = 2 * jnp.arctan(_half_tangent(key, jnp.full((), 2, float), concentration, shape))
+    angle = 2 * jnp.arctan(
+        _half_tangent(key, jnp.full_like(concentration, 2, shape=()), concentration, shape)
+    )
     side, _ = uniforms(key, shape)
     return jnp.where(side < 0.5, -angle, angle)
 

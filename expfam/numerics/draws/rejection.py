@@ -43,7 +43,7 @@ def first_accepted(
     size = checked_size(shape)
     parameters = [aligned(lax.stop_gradient(parameter), shape) for parameter in parameters]
     if size == 0:
-        return jnp.zeros(shape)
+        return jnp.zeros_like(parameters[0], float, shape)
     lanes = min(size, _CPU_LANES if jax.default_backend() == "cpu" else _ACCELERATOR_LANES)
     pairs = noise_count // 2 + 1
 
@@ -67,8 +67,9 @@ def first_accepted(
 
     # Each step makes the noise for the next, or XLA would copy the generator into every kernel that reads it.
     # Attempt 0 therefore has none, and is always retried.
-    no_noise = [jnp.full(lanes, 0.5 + 0.5j, complex)] * pairs
-    start = positions((lanes,)), jnp.zeros(lanes, jnp.int32), no_noise, jnp.zeros(size)
+    zeros = jnp.zeros_like(parameters[0], jnp.int32, (lanes,))
+    no_noise = [jnp.full_like(zeros, 0.5 + 0.5j, complex)] * pairs
+    start = zeros + positions((lanes,)), zeros, no_noise, jnp.zeros_like(zeros, float, (size,))
     return lax.while_loop(lambda state: any_in_batch(state[0] < size), step, start)[3].reshape(shape)
 
 
