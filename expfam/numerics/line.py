@@ -166,7 +166,11 @@ class Line:
             unseen += jnp.sum(jnp.where(squeezed > 0, squeezed * change, 0))
         size = jnp.maximum(jnp.sum(jnp.abs(terms)), jnp.finfo(terms.dtype).tiny)
         error = self.error + unseen / size
-        return jnp.sum(terms), jax.lax.stop_gradient(jnp.where(jnp.isnan(error), jnp.inf, error))
+        # A second pass about the first keeps the rounding of the weights out of a mean that is far from zero.
+        rough = jax.lax.stop_gradient(jnp.sum(terms))
+        return rough + jnp.sum(root * (values - rough) * root), jax.lax.stop_gradient(
+            jnp.where(jnp.isnan(error), jnp.inf, error)
+        )
 
     def tails(self, x: ArrayLike) -> tuple[Array, Array]:
         """P(X ≤ x) and P(X > x) at a scalar `x`, each accurate relative to itself."""

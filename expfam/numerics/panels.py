@@ -119,7 +119,7 @@ class Ray(NamedTuple):
             corrected = weights - undo(shift * corrected + undo(shift**2 * weights) / 2)
             mild = jnp.all(corrected > weights / 2)
             weights = jnp.where(mild, corrected, weights)
-            log_weights += jnp.where(mild, shift * width * jnp.tanh(-log_odds / 2), 0)
+            log_weights += jnp.where(mild, log1p(shift * width * jnp.tanh(-log_odds / 2)), 0)
         return jnp.where(filled, x, self.start), jnp.where(
             filled, log_weights + log(width * weights), -jnp.inf
         )

@@ -95,7 +95,7 @@ discrete = summariser([geometric, poisson, beta_binomial, power, normal, laplace
         (gamma, 1e4, 1e100, stats.gamma(1e4, scale=1e100), 9999e100),
         (beta, 0.3, 0.3, stats.beta(0.3, 0.3), 0),
         (beta, 1, 0.05, stats.beta(1, 0.05), 1),
-        (beta, 2, 1e4, stats.beta(2, 1e4), 1e-4),
+        (beta, 1, 1e4, stats.beta(1, 1e4), 0),
         (normal, 0, 1, stats.norm(), 0),
         (normal, -5, 1e12, stats.norm(-5, 1e12), -5),
         (normal, 1e9, 1, stats.norm(1e9), 1e9),

@@ -1,0 +1,162 @@
+"""A nested trapezoid rule in up to three dimensions, with every line of nodes fitted to the integrand.
+
+Along a line z = centre + scale · sinh(t), with t evenly spaced. Each node of one axis has a line of its own
+along the next, so the rule follows funnels and curved ridges.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from expfam.numerics.control import any_in_batch
+from expfam.numerics.elementary import log
+
+NODES_PER_AXIS = {1: 160, 2: 56, 3: 44}
+_PASSES = 8
+
+
+class _Lines(NamedTuple):
+    """The lines along axis j, each field of shape (n,) * j + (1,). Node i lies at t = first + i · spacing."""
+
+    centre: Array
+    scale: Array
+    first: Array
+    spacing: Array
+
+    def at(self, index: Array | np.ndarray) -> tuple[Array, Array]:
+        """z and log dz/di at fractional indices."""
+        grown = jnp.exp(self.first + self.spacing * index.astype(self.first.dtype))
+        half = self.scale / 2
+        return self.centre + half * (grown - 1 / grown), log(half * self.spacing * (grown + 1 / grown))
+
+
+class Grid(NamedTuple):
+    """The lines of each axis, and the log mass at every node, of shape (n,) * k."""
+
+    axes: tuple[_Lines, ...]
+    log_masses: Array
+
+    def nodes(self) -> tuple[Array, Array]:
+        """Points (M, k) and their log weights (M,)."""
+        shape = self.log_masses.shape
+        coordinates, log_widths = (
+            [
+                jnp.broadcast_to(part.reshape(part.shape + (1,) * (len(shape) - part.ndim)), shape)
+                for part in parts
+            ]
+            for parts in zip(*(lines.at(np.arange(shape[0])) for lines in self.axes), strict=True)
+        )
+        return jnp.stack([z.ravel() for z in coordinates], -1), jnp.ravel(sum(log_widths))
+
+    def propose(self, key: Array, count: int) -> tuple[Array, Array]:
+        """Draws that are uniform within a node's cell, and their log density up to a constant."""
+        log_masses, k = self.log_masses, len(self.axes)
+        uniform = jax.random.uniform(key, (k + 1, count), log_masses.dtype)
+        cumulative = jnp.cumsum(jnp.exp(log_masses - jnp.max(log_masses)))
+        cell = jnp.unravel_index(
+            jnp.searchsorted(cumulative, (1 - uniform[k]) * cumulative[-1]), log_masses.shape
+        )
+        coordinates, log_widths = zip(
+            *(
+                _Lines(*(part[..., 0][cell[:j]] for part in lines)).at(cell[j] + uniform[j] - 0.5)
+                for j, lines in enumerate(self.axes)
+            ),
+            strict=True,
+        )
+        return jnp.stack(coordinates, -1), log_masses[cell] - sum(log_widths)
+
+
+def fit_grid(log_f: Callable[[Array], Array], k: int, n: int, dtype: np.dtype) -> tuple[Grid, Array]:
+    """A grid of nᵏ nodes for an integrand that is roughly standard normal at its peak, and its error.
+
+    `log_f` maps points (M, k) to (M,) values, finite or −inf.
+    """
+    tolerance = 3 * float(jnp.finfo(dtype).eps) ** 0.5
+
+    def improve(state: tuple) -> tuple:
+        passes, axes, best, least = state
+        points, log_weights = Grid(axes, best.log_masses).nodes()
+        grid = Grid(axes, (log_weights + log_f(points)).reshape((n,) * k))
+        top = jnp.max(grid.log_masses)
+        marginals = [jnp.exp(grid.log_masses - top)]
+        while len(marginals) < k:
+            marginals.insert(0, jnp.sum(marginals[0], -1))
+        error = sum(map(_error_along, marginals)) + 4 * _mass_at_cliffs(grid.log_masses, marginals[-1])
+        error = jnp.where(jnp.isfinite(top), error / jnp.sum(marginals[0]), jnp.inf)
+        better = (passes == 0) | ((error < least) & (least > tolerance))
+        best, least = jax.tree.map(lambda new, old: jnp.where(better, new, old), (grid, error), (best, least))
+        # Moving an axis disturbs the lines within it, so they are left a few passes to settle.
+        return passes + 1, _refit(axes, marginals, jnp.minimum(passes % 4, k - 1)), best, least
+
+    reach = 4.0
+    standard = (0, 1.5, -reach, 2 * reach / (n - 1))
+    axes = tuple(_Lines(*(jnp.full((n,) * j + (1,), value, dtype) for value in standard)) for j in range(k))
+
+    def unfinished(state: tuple) -> Array:
+        passes, _, best, least = state
+        return any_in_batch((least > tolerance) & jnp.isfinite(jnp.max(best.log_masses))) & (passes < _PASSES)
+
+    start = jnp.int32(0), axes, Grid(axes, jnp.zeros((n,) * k, dtype)), jnp.full((), jnp.inf, dtype)
+    return jax.lax.while_loop(unfinished, improve, start)[2:]
+
+
+def _error_along(masses: Array) -> Array:
+    """The summed error of the trapezoid rules along the last axis.
+
+    A rule's error is the integrand's Fourier transform at one cycle a node. The nodes show the transform up to
+    half a cycle, which is the error of the rule on every other node; its decay is extrapolated with caution.
+    """
+    phase = 2 * np.pi * np.arange(masses.shape[-1])[:, None] * np.array([0.22, 0.25, 0.45, 0.5])
+    waves = np.hstack([np.cos(phase), np.sin(phase)]).astype(masses.dtype)
+    parts = jnp.matmul(masses, waves, precision="highest")
+    power = parts[..., :4] ** 2 + parts[..., 4:] ** 2
+    low, high = (jnp.sum(jnp.sqrt(jnp.maximum(power[..., i], power[..., i + 1]))) for i in (0, 2))
+    decay = high / jnp.maximum(jnp.maximum(low, high), jnp.finfo(masses.dtype).tiny)
+    return high * decay**1.4 + 2 * jnp.sum(masses[..., 0] + masses[..., -1])
+
+
+def _mass_at_cliffs(log_masses: Array, masses: Array) -> Array:
+    """The mass beside nodes where the integrand could not be evaluated."""
+    missing = jnp.isneginf(log_masses)
+    return sum(jnp.sum(jnp.where(jnp.roll(missing, step, -1), masses, 0)) for step in (-1, 1))  # type: ignore[return-value]
+
+
+def _refit(axes: tuple[_Lines, ...], marginals: list[Array], outermost: Array) -> tuple[_Lines, ...]:
+    """Fit the lines of the axes from `outermost` inwards to the masses seen on them."""
+    n, fitted = len(marginals[0]), []
+    nearest: tuple[Array, ...] = ()  # for each new line, the indices of the old one closest to it
+    for j, (old, masses) in enumerate(zip(axes, marginals, strict=True)):
+        moves = (j >= outermost) & (jnp.max(masses, -1, keepdims=True) > 0)
+        new = _Lines(
+            *(jnp.where(moves, a, b)[nearest] for a, b in zip(_fit_lines(old, masses), old, strict=True))
+        )
+        fitted.append(new)
+        centre, scale, first, spacing = (part[nearest] for part in old)
+        index = (jnp.arcsinh((new.at(np.arange(n))[0] - centre) / scale) - first) / spacing
+        nearest = (*(i[..., None] for i in nearest), jnp.clip(jnp.round(index), 0, n - 1).astype(int))
+    return tuple(fitted)
+
+
+def _fit_lines(lines: _Lines, masses: Array) -> _Lines:
+    """Centre each line on its peak, scale it to the steeper side, and end it where the mass does."""
+    n = masses.shape[-1]
+    index = jnp.arange(n, dtype=masses.dtype)
+    densities = masses * jnp.exp(-lines.at(index)[1])
+
+    def span(inside: Array) -> Array:
+        ends = jnp.min(jnp.where(inside, index, n - 1), -1), jnp.max(jnp.where(inside, index, 0), -1)
+        return jnp.stack(ends, -1)
+
+    outwards = np.array([-1, 1], masses.dtype)
+    peak = jnp.max(densities, -1, keepdims=True)
+    centre = lines.at(span(densities >= peak)[..., :1])[0]
+    shoulders = lines.at(span(densities > peak / 8) + outwards / 2)[0]
+    scale = 0.7 * jnp.min(jnp.abs(shoulders - centre), -1, keepdims=True)
+    ends = span(masses > jnp.finfo(masses.dtype).eps ** 0.65 * jnp.max(masses, -1, keepdims=True))
+    ends += outwards * jnp.where((ends == 0) | (ends == n - 1), 1.5 / lines.spacing, 1)
+    first, last = jnp.split(jnp.arcsinh((lines.at(ends)[0] - centre) / scale), 2, -1)
+    return _Lines(centre, scale, first, (last - first) / (n - 1))
