@@ -54,6 +54,14 @@ def identity(like: Vector) -> Matrix:
     return [[jnp.asarray(i == j, dtype) for j in range(len(like))] for i in range(len(like))]
 
 
+def value_and_gradient(f: Callable[[Vector], Array], at: Vector) -> tuple[Array, Vector]:
+    """In forward mode for a short vector: reverse mode would build it whole, at twice the cost."""
+    if at[0].ndim:
+        return jax.value_and_grad(f)(at)
+    value, along = jax.linearize(f, at)
+    return value, [along(row) for row in identity(at)]
+
+
 def diagonal(matrix: Matrix) -> Vector:
     return [jnp.diagonal(row[i]) if row[i].ndim else row[i] for i, row in enumerate(matrix)]
 

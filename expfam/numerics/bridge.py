@@ -19,7 +19,7 @@ def _ramp_rule() -> tuple[np.ndarray, np.ndarray]:
     integers = np.arange(_RAMP) - (_RAMP - 1) / 2
     between, widths = (part * _RAMP / 2 for part in np.polynomial.legendre.leggauss(80))
     x, mass = np.r_[integers, between], np.r_[share(integers), widths * share(-between)]
-    # An orthonormal basis of the polynomials under that measure makes x a matrix with the nodes as eigenvalues.
+    # In a basis of polynomials orthonormal under that measure, the eigenvalues of x are the nodes.
     basis, _ = np.linalg.qr(
         np.sqrt(mass)[:, None] * np.polynomial.legendre.legvander(2 * x / _RAMP, _ORDER - 1)
     )

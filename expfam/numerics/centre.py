@@ -63,4 +63,5 @@ def find_centre(log_density: LogDensity, low: Array, high: Array, integer: bool)
         close_in,
         (jnp.int32(0), jnp.asarray(True), whole, whole, whole),
     )[-1]
-    return centre, scale
+    # Over fewer floats than this, the rounding of quadrature nodes can no longer be allowed for.
+    return centre, jnp.maximum(scale, 2e4 * info.eps * jnp.abs(centre))

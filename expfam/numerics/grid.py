@@ -15,8 +15,8 @@ from jax import Array
 from expfam.numerics.control import any_in_batch
 from expfam.numerics.elementary import log
 
-NODES_PER_AXIS = {1: 160, 2: 56, 3: 44}
-_PASSES = 8
+NODES_PER_AXIS = {1: 160, 2: 56, 3: 36}
+_PASSES = 12
 
 
 class _Lines(NamedTuple):
@@ -75,7 +75,7 @@ def fit_grid(log_f: Callable[[Array], Array], k: int, n: int, dtype: np.dtype) -
 
     `log_f` maps points (M, k) to (M,) values, finite or −inf.
     """
-    tolerance = 3 * float(jnp.finfo(dtype).eps) ** 0.5
+    tolerance = 7 * float(jnp.finfo(dtype).eps) ** 0.5
 
     def improve(state: tuple) -> tuple:
         passes, axes, best, least = state
@@ -90,7 +90,7 @@ def fit_grid(log_f: Callable[[Array], Array], k: int, n: int, dtype: np.dtype) -
         better = (passes == 0) | ((error < least) & (least > tolerance))
         best, least = jax.tree.map(lambda new, old: jnp.where(better, new, old), (grid, error), (best, least))
         # Moving an axis disturbs the lines within it, so they are left a few passes to settle.
-        return passes + 1, _refit(axes, marginals, jnp.minimum(passes % 4, k - 1)), best, least
+        return passes + 1, _refit(axes, marginals, jnp.minimum(passes % 3, k - 1)), best, least
 
     reach = 4.0
     standard = (0, 1.5, -reach, 2 * reach / (n - 1))
@@ -107,8 +107,8 @@ def fit_grid(log_f: Callable[[Array], Array], k: int, n: int, dtype: np.dtype) -
 def _error_along(masses: Array) -> Array:
     """The summed error of the trapezoid rules along the last axis.
 
-    A rule's error is the integrand's Fourier transform at one cycle a node. The nodes show the transform up to
-    half a cycle, which is the error of the rule on every other node; its decay is extrapolated with caution.
+    A rule's error is the integrand's Fourier transform at one cycle a node. The nodes show it up to half
+    a cycle, which is the error of the rule on every other node; its decay is extrapolated with caution.
     """
     phase = 2 * np.pi * np.arange(masses.shape[-1])[:, None] * np.array([0.22, 0.25, 0.45, 0.5])
     waves = np.hstack([np.cos(phase), np.sin(phase)]).astype(masses.dtype)
@@ -122,7 +122,7 @@ def _error_along(masses: Array) -> Array:
 def _mass_at_cliffs(log_masses: Array, masses: Array) -> Array:
     """The mass beside nodes where the integrand could not be evaluated."""
     missing = jnp.isneginf(log_masses)
-    return sum(jnp.sum(jnp.where(jnp.roll(missing, step, -1), masses, 0)) for step in (-1, 1))  # type: ignore[return-value]
+    return jnp.sum(jnp.where(jnp.roll(missing, 1, -1) | jnp.roll(missing, -1, -1), masses, 0))
 
 
 def _refit(axes: tuple[_Lines, ...], marginals: list[Array], outermost: Array) -> tuple[_Lines, ...]:
@@ -142,7 +142,7 @@ def _refit(axes: tuple[_Lines, ...], marginals: list[Array], outermost: Array) -
 
 
 def _fit_lines(lines: _Lines, masses: Array) -> _Lines:
-    """Centre each line on its peak, scale it to the steeper side, and end it where the mass does."""
+    """Centre and scale each line on the steeper side of its peak, and end it where the mass does."""
     n = masses.shape[-1]
     index = jnp.arange(n, dtype=masses.dtype)
     densities = masses * jnp.exp(-lines.at(index)[1])
@@ -153,10 +153,19 @@ def _fit_lines(lines: _Lines, masses: Array) -> _Lines:
 
     outwards = np.array([-1, 1], masses.dtype)
     peak = jnp.max(densities, -1, keepdims=True)
-    centre = lines.at(span(densities >= peak)[..., :1])[0]
-    shoulders = lines.at(span(densities > peak / 8) + outwards / 2)[0]
-    scale = 0.7 * jnp.min(jnp.abs(shoulders - centre), -1, keepdims=True)
-    ends = span(masses > jnp.finfo(masses.dtype).eps ** 0.65 * jnp.max(masses, -1, keepdims=True))
-    ends += outwards * jnp.where((ends == 0) | (ends == n - 1), 1.5 / lines.spacing, 1)
+    mode = lines.at(span(densities >= peak)[..., :1])[0]
+    shoulders, feet = (
+        jnp.abs(lines.at(span(densities > peak * drop) + outwards * beyond)[0] - mode)
+        for drop, beyond in ((0.125, 0.5), (1e-5, 1))
+    )
+    steep, gentle = jnp.min(shoulders, -1, keepdims=True), jnp.max(shoulders, -1, keepdims=True)
+    centre = mode - 0.8 * steep * jnp.diff(shoulders) / gentle
+    scale = jnp.minimum(0.8 * steep, 0.6 * jnp.min(feet - shoulders, -1, keepdims=True))
+    negligible = jnp.finfo(masses.dtype).eps ** 0.62 * jnp.max(masses, -1, keepdims=True)
+    ends, edges = span(masses > negligible), masses[..., :: n - 1]
+    # A line that stops short goes on for as long as its last rate of decay would need.
+    decay = jnp.maximum(log(masses[..., 1 :: n - 3][..., :2] / edges), 1e-3)
+    missing = jnp.minimum(log(edges / negligible) / decay + 1, 8 / lines.spacing)
+    ends += outwards * jnp.where(edges > negligible, missing, 1)
     first, last = jnp.split(jnp.arcsinh((lines.at(ends)[0] - centre) / scale), 2, -1)
     return _Lines(centre, scale, first, (last - first) / (n - 1))

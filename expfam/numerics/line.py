@@ -86,7 +86,7 @@ def locate(log_density: LogDensity, low: ArrayLike, high: ArrayLike, integer: bo
 
 
 def _terms(log_density: LogDensity, centre: Array, origin: Array, end: Array, direction: Array) -> tuple:
-    """The nodes, log weights and log density of one side's terms outside the integral, and their log error."""
+    """Nodes, log weights and log density of one side's terms outside the integral, and their log error."""
     count, steps = direction * (end - origin) + 1, np.arange(_TABLE)
     long, bounded = count > _TABLE, jnp.isfinite(end)
     size = len(bridge.NODES)
@@ -237,7 +237,7 @@ class Line:
         )
 
         def across(sense: int, needed: Array) -> Array:
-            """The bridge from the cut, away from the centre (+1) or towards it (−1), and the integral past it."""
+            """The bridge from the cut, outwards (+1) or inwards (−1), and the integral past it."""
             cut = taken - 0.5
             x = origin + direction * (cut + sense * (0.5 + bridge.NODES.astype(dtype)))
             span = self._mass_at(x, jnp.where(needed, np.log(bridge.WEIGHTS).astype(dtype), -jnp.inf))

@@ -5,6 +5,7 @@ differentiation; the implicit function theorem then gives the solution its deriv
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -90,7 +91,7 @@ def match_moments(
     def evaluate(u: Vector) -> _Local:
         goal = blocks.split(jnp.asarray(target, start.dtype))
         theta, push = jax.linearize(theta_of, u)
-        (partition, mean), bend = jax.linearize(jax.value_and_grad(partition_of), theta)
+        (partition, mean), bend = jax.linearize(partial(blocks.value_and_gradient, partition_of), theta)
         tangents = blocks.map_rows(push, blocks.identity(u), u)
         responses = blocks.map_rows(lambda row: bend(row)[1], tangents, u)
         curvature = blocks.map_rows(lambda row: apply(tangents, row), responses, u)

@@ -40,6 +40,16 @@ def _interpolatory(roots: np.ndarray) -> _Rule:
 _GAUSS = _interpolatory(legendre.leggauss(ORDER)[0])
 # Lobatto's rule has the same degree and an error of the opposite sign, and it sees the panel's edges.
 _LOBATTO = _interpolatory(np.r_[-1, legendre.Legendre.basis(ORDER).deriv().roots().real, 1])
+_BOTH = _Rule(
+    np.r_[_GAUSS.nodes, _LOBATTO.nodes],
+    np.r_[_GAUSS.weights, _LOBATTO.weights],
+    np.block(
+        [
+            [_GAUSS.derivative, np.zeros((ORDER, ORDER + 1))],
+            [np.zeros((ORDER + 1, ORDER)), _LOBATTO.derivative],
+        ]
+    ),
+)
 
 
 def evaluate(log_density: LogDensity, x: Array) -> Array:
@@ -147,12 +157,12 @@ def subdivide(log_density: LogDensity, start: Array, end: Array, direction: Arra
     power = rise / log((probes[1] - end) / (probes[0] - end))
     ray = ray._replace(power=jnp.where(jnp.abs(power) < 8, power, 0))
     halfway = start + direction * ray.length / 2
-    order = np.argsort(np.r_[_GAUSS.nodes, _LOBATTO.nodes])
+    order = np.argsort(_BOTH.nodes)
 
     def examine(a: Array, b: Array) -> tuple[Array, ...]:
-        (x, log_weights), check = ray.points(a, b, exact=True), ray.points(a, b, _LOBATTO, exact=True)
-        values = finite_or_impossible(evaluate(log_density, jnp.concatenate([x, check[0]])))
-        terms = values + jnp.concatenate([log_weights, check[1]])
+        x, log_weights = ray.points(a, b, _BOTH, exact=True)
+        values = finite_or_impossible(evaluate(log_density, x))
+        terms = values + log_weights
         top = jnp.maximum(jnp.max(terms), info.min)
         gauss, lobatto = (jnp.sum(part) for part in jnp.split(jnp.exp(terms - top), [ORDER]))
         along = values[order]
@@ -163,7 +173,7 @@ def subdivide(log_density: LogDensity, start: Array, end: Array, direction: Arra
         log_mass, log_error = top + log(jnp.maximum(gauss, lobatto)), top + log(jnp.abs(gauss - lobatto))
         # Halving a panel that holds few floats would only make its nodes collide.
         divisible = (jnp.abs(x[-1] - x[0]) > 2000 * info.eps * jnp.abs(x[0])) | (b > ray.coordinate(halfway))
-        return log_mass, log_error, peaked, divisible, x, log_weights, values[:ORDER]
+        return log_mass, log_error, peaked, divisible, x[:ORDER], log_weights[:ORDER], values[:ORDER]
 
     index = np.arange(PANELS)
 

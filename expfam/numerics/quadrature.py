@@ -18,7 +18,7 @@ from expfam.numerics.panels import finite_or_impossible
 
 
 class _Frame(NamedTuple):
-    """Coordinates z in which the peak is standard normal: u = origin + root z, angles squeezed into one turn."""
+    """u = origin + root z, with angles squeezed into one turn. In z the peak is standard normal."""
 
     origin: Array
     root: Array
@@ -26,21 +26,23 @@ class _Frame(NamedTuple):
 
     def place(self, z: Array) -> tuple[Array, Array]:
         """u for one z, and log |du/dz|."""
-        step, log_jacobian = sum(column * z[j] for j, column in enumerate(self.root.T)), 0.0
+        step = sum(column * z[j] for j, column in enumerate(self.root.T))
+        log_jacobian = jnp.sum(jnp.log(jnp.diagonal(self.root)))
         if self.periodic is not None:
             turn = jnp.abs(step) / np.pi
             log_jacobian = jnp.sum(
                 jnp.where(self.periodic, 2 * (math.log(2) - jnp.logaddexp(turn, -turn)), 0)
             )
             step = jnp.where(self.periodic, np.pi * jnp.tanh(step / np.pi), step)
-        return self.origin + step, log_jacobian + jnp.sum(jnp.log(jnp.diagonal(self.root)))
+        return self.origin + step, log_jacobian
 
 
 class Rule(NamedTuple):
     """A normalised integrand as weighted points: E[g(u)] = Σ exp(`log_weights`) g(`points`).
 
-    `points` has shape (M, k) and carries no gradient; `log_weights` (M,), `log_integral` and `mode` do. `error`
-    estimates the error of `log_integral`, and is large where the integral diverges. `mode` is NaN if there is none.
+    `points` has shape (M, k) and carries no gradient; `log_weights` (M,), `log_integral` and `mode` do.
+    `error` estimates the error of `log_integral`, and is large where the integral diverges. `mode` is NaN if
+    none was found.
     """
 
     points: Array
@@ -61,8 +63,8 @@ def integrate(
 ) -> Rule:
     """∫ exp(log_f(u)) du, for an integrand with one peak, which is searched for from `start`, of shape (k,).
 
-    Up to three dimensions the rule is a fitted grid, with `nodes` along each axis; above that, quasi-Monte Carlo.
-    `periodic` marks the coordinates that are angles, which are integrated over one turn.
+    Up to three dimensions the rule is a fitted grid, with `nodes` along each axis; above that, quasi-Monte
+    Carlo. `periodic` marks the coordinates that are angles, which are integrated over one turn.
 
     >>> from expfam.numerics.quadrature import integrate
     >>> rule = integrate(lambda u: jnp.sum(5 * u - jnp.exp(u)), jnp.zeros(1))
@@ -107,9 +109,9 @@ def integrate(
 
 
 def draw(log_f: Callable[[Array], Array], rule: Rule, key: Array, shape: tuple[int, ...] = ()) -> Array:
-    """Independent draws, of shape `shape + (k,)` and with no gradient, from the integrand that `rule` was built for.
+    """Independent draws from the integrand of `rule`, of shape `shape + (k,)` and with no gradient.
 
-    Each is the end of its own short Metropolis chain, whose independent proposals are already close to the target.
+    Each ends its own short Metropolis chain, whose independent proposals are already close to the target.
     """
     count, origin = math.prod(shape), rule.frame.origin
     target = _in_frame(frozen(log_f, origin), rule.frame)
