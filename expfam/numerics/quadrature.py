@@ -30,7 +30,7 @@ class _Frame(NamedTuple):
         log_jacobian = jnp.sum(jnp.log(jnp.diagonal(self.root)))
         if self.periodic is not None:
             turn = jnp.abs(step) / np.pi
-            log_jacobian = jnp.sum(
+            log_jacobian += jnp.sum(
                 jnp.where(self.periodic, 2 * (math.log(2) - jnp.logaddexp(turn, -turn)), 0)
             )
             step = jnp.where(self.periodic, np.pi * jnp.tanh(step / np.pi), step)
