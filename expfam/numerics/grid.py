@@ -5,6 +5,7 @@ along the next, so the rule follows funnels and curved ridges.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -17,6 +18,7 @@ from expfam.numerics.elementary import log
 
 NODES_PER_AXIS = {1: 160, 2: 56, 3: 36}
 _PASSES = 12
+_BEND = 0.6
 
 
 class _Lines(NamedTuple):
@@ -26,12 +28,19 @@ class _Lines(NamedTuple):
     scale: Array
     first: Array
     spacing: Array
+    heavy: Array  # power-law tails: t is itself a sinh, or a few nodes could not reach their ends
 
     def at(self, index: Array | np.ndarray) -> tuple[Array, Array]:
-        """z and log dz/di at fractional indices."""
-        grown = jnp.exp(self.first + self.spacing * index.astype(self.first.dtype))
-        half = self.scale / 2
-        return self.centre + half * (grown - 1 / grown), log(half * self.spacing * (grown + 1 / grown))
+        """z and dz/di at fractional indices."""
+        t = self.first + self.spacing * index.astype(self.first.dtype)
+        bent = jnp.exp(_BEND * t)
+        grown = jnp.exp(jnp.where(self.heavy, (bent - 1 / bent) / (2 * _BEND), t))
+        half, rate = self.scale / 2, self.spacing * jnp.where(self.heavy, (bent + 1 / bent) / 2, 1)
+        return self.centre + half * (grown - 1 / grown), half * rate * (grown + 1 / grown)
+
+
+def _unbent(t: Array, heavy: Array) -> Array:
+    return jnp.where(heavy, jnp.arcsinh(_BEND * t) / _BEND, t)
 
 
 class Grid(NamedTuple):
@@ -43,14 +52,14 @@ class Grid(NamedTuple):
     def nodes(self) -> tuple[Array, Array]:
         """Points (M, k) and their log weights (M,)."""
         shape = self.log_masses.shape
-        coordinates, log_widths = (
+        coordinates, widths = (
             [
                 jnp.broadcast_to(part.reshape(part.shape + (1,) * (len(shape) - part.ndim)), shape)
                 for part in parts
             ]
             for parts in zip(*(lines.at(np.arange(shape[0])) for lines in self.axes), strict=True)
         )
-        return jnp.stack([z.ravel() for z in coordinates], -1), jnp.ravel(sum(log_widths))
+        return jnp.stack([z.ravel() for z in coordinates], -1), jnp.ravel(log(reduce(jnp.multiply, widths)))
 
     def propose(self, key: Array, count: int) -> tuple[Array, Array]:
         """Draws that are uniform within a node's cell, and their log density up to a constant."""
@@ -60,14 +69,14 @@ class Grid(NamedTuple):
         cell = jnp.unravel_index(
             jnp.searchsorted(cumulative, (1 - uniform[k]) * cumulative[-1]), log_masses.shape
         )
-        coordinates, log_widths = zip(
+        coordinates, widths = zip(
             *(
                 _Lines(*(part[..., 0][cell[:j]] for part in lines)).at(cell[j] + uniform[j] - 0.5)
                 for j, lines in enumerate(self.axes)
             ),
             strict=True,
         )
-        return jnp.stack(coordinates, -1), log_masses[cell] - sum(log_widths)
+        return jnp.stack(coordinates, -1), log_masses[cell] - log(reduce(jnp.multiply, widths))
 
 
 def fit_grid(log_f: Callable[[Array], Array], k: int, n: int, dtype: np.dtype) -> tuple[Grid, Array]:
@@ -78,30 +87,31 @@ def fit_grid(log_f: Callable[[Array], Array], k: int, n: int, dtype: np.dtype) -
     tolerance = 7 * float(jnp.finfo(dtype).eps) ** 0.5
 
     def improve(state: tuple) -> tuple:
-        passes, axes, best, least = state
+        _, passes, axes, best, least = state
         points, log_weights = Grid(axes, best.log_masses).nodes()
         grid = Grid(axes, (log_weights + log_f(points)).reshape((n,) * k))
         top = jnp.max(grid.log_masses)
         marginals = [jnp.exp(grid.log_masses - top)]
         while len(marginals) < k:
             marginals.insert(0, jnp.sum(marginals[0], -1))
-        error = sum(map(_error_along, marginals)) + 4 * _mass_at_cliffs(grid.log_masses, marginals[-1])
+        error = sum(map(_error_along, marginals)) + sum(map(_error_at_cliffs, axes, marginals))
         error = jnp.where(jnp.isfinite(top), error / jnp.sum(marginals[0]), jnp.inf)
         better = (passes == 0) | ((error < least) & (least > tolerance))
         best, least = jax.tree.map(lambda new, old: jnp.where(better, new, old), (grid, error), (best, least))
+        again = any_in_batch((least > tolerance) & jnp.isfinite(top)) & (passes + 1 < _PASSES)
         # Moving an axis disturbs the lines within it, so they are left a few passes to settle.
-        return passes + 1, _refit(axes, marginals, jnp.minimum(passes % 3, k - 1)), best, least
+        outermost = jnp.minimum(passes % 3, k - 1)
+        refitted = jax.lax.cond(again, lambda: _refit(axes, marginals, outermost), lambda: axes)
+        return again, passes + 1, refitted, best, least
 
     reach = 4.0
-    standard = (0, 1.5, -reach, 2 * reach / (n - 1))
-    axes = tuple(_Lines(*(jnp.full((n,) * j + (1,), value, dtype) for value in standard)) for j in range(k))
+    standard = (*np.array([0, 1.5, -reach, 2 * reach / (n - 1)], dtype), np.False_)
+    axes = tuple(_Lines(*(jnp.full((n,) * j + (1,), value) for value in standard)) for j in range(k))
 
-    def unfinished(state: tuple) -> Array:
-        passes, _, best, least = state
-        return any_in_batch((least > tolerance) & jnp.isfinite(jnp.max(best.log_masses))) & (passes < _PASSES)
-
-    start = jnp.int32(0), axes, Grid(axes, jnp.zeros((n,) * k, dtype)), jnp.full((), jnp.inf, dtype)
-    return jax.lax.while_loop(unfinished, improve, start)[2:]
+    blank = Grid(axes, jnp.zeros((n,) * k, dtype)), jnp.full((), jnp.inf, dtype)
+    return jax.lax.while_loop(
+        lambda state: state[0], improve, (jnp.asarray(True), jnp.int32(0), axes, *blank)
+    )[3:]
 
 
 def _error_along(masses: Array) -> Array:
@@ -119,10 +129,12 @@ def _error_along(masses: Array) -> Array:
     return high * decay**1.4 + 2 * jnp.sum(masses[..., 0] + masses[..., -1])
 
 
-def _mass_at_cliffs(log_masses: Array, masses: Array) -> Array:
-    """The mass beside nodes where the integrand could not be evaluated."""
-    missing = jnp.isneginf(log_masses)
-    return jnp.sum(jnp.where(jnp.roll(missing, 1, -1) | jnp.roll(missing, -1, -1), masses, 0))
+def _error_at_cliffs(lines: _Lines, masses: Array) -> Array:
+    """The mass of each line, times the share of its peak density at which it, or the integrand, breaks off."""
+    densities = masses / lines.at(np.arange(masses.shape[-1]))[1]
+    missing = jnp.pad(masses, [(0, 0)] * (masses.ndim - 1) + [(1, 1)]) == 0
+    brink = jnp.max(jnp.where(missing[..., :-2] | missing[..., 2:], densities, 0), -1)
+    return jnp.sum(jnp.where(brink > 0, brink / jnp.max(densities, -1) * jnp.sum(masses, -1), 0))
 
 
 def _refit(axes: tuple[_Lines, ...], marginals: list[Array], outermost: Array) -> tuple[_Lines, ...]:
@@ -135,8 +147,8 @@ def _refit(axes: tuple[_Lines, ...], marginals: list[Array], outermost: Array) -
             *(jnp.where(moves, a, b)[nearest] for a, b in zip(_fit_lines(old, masses), old, strict=True))
         )
         fitted.append(new)
-        centre, scale, first, spacing = (part[nearest] for part in old)
-        index = (jnp.arcsinh((new.at(np.arange(n))[0] - centre) / scale) - first) / spacing
+        centre, scale, first, spacing, heavy = (part[nearest] for part in old)
+        index = (_unbent(jnp.arcsinh((new.at(np.arange(n))[0] - centre) / scale), heavy) - first) / spacing
         nearest = (*(i[..., None] for i in nearest), jnp.clip(jnp.round(index), 0, n - 1).astype(int))
     return tuple(fitted)
 
@@ -145,7 +157,7 @@ def _fit_lines(lines: _Lines, masses: Array) -> _Lines:
     """Centre and scale each line on the steeper side of its peak, and end it where the mass does."""
     n = masses.shape[-1]
     index = jnp.arange(n, dtype=masses.dtype)
-    densities = masses * jnp.exp(-lines.at(index)[1])
+    densities = masses / lines.at(index)[1]
 
     def span(inside: Array) -> Array:
         ends = jnp.min(jnp.where(inside, index, n - 1), -1), jnp.max(jnp.where(inside, index, 0), -1)
@@ -167,5 +179,7 @@ def _fit_lines(lines: _Lines, masses: Array) -> _Lines:
     decay = jnp.maximum(log(masses[..., 1 :: n - 3][..., :2] / edges), 1e-3)
     missing = jnp.minimum(log(edges / negligible) / decay + 1, 8 / lines.spacing)
     ends += outwards * jnp.where(edges > negligible, missing, 1)
-    first, last = jnp.split(jnp.arcsinh((lines.at(ends)[0] - centre) / scale), 2, -1)
-    return _Lines(centre, scale, first, (last - first) / (n - 1))
+    t = jnp.clip(jnp.arcsinh((lines.at(ends)[0] - centre) / scale), -50, 50)
+    heavy = jnp.diff(t) > 10
+    first, last = jnp.split(_unbent(t, heavy), 2, -1)
+    return _Lines(centre, scale, first, (last - first) / (n - 1), heavy)

@@ -156,9 +156,10 @@ def test_heavy_tails_and_improper_integrands():
     rise, fall, df = np.array([*proper, [1, 0, 3], [0, 1, 3], [1, -0.1, 3], [1, 1, 0], [np.nan, 1, 1]]).T
     got, error = planar(heavy_tails, rise, fall, df)
     want = special.betaln(rise[:4], fall[:4]) + special.betaln(0.5, df[:4] / 2)
-    check(got[:2], error[:2], want[:2])
-    # Tails as heavy as these need more than the default nodes, and the estimate has to say so.
-    check(got[2:4], error[2:4], want[2:], 1e-4)
+    check(got[:3], error[:3], want[:3])
+    assert (
+        abs(got[3] - want[3]) < min(error[3], 1e-6) and error[3] < 1e-5
+    )  # the estimate is cautious on Cauchy tails
     assert np.all(error[4:] > 1e-2)
 
 
