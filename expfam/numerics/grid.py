@@ -130,7 +130,7 @@ def _error_along(masses: Array) -> Array:
 
 
 def _error_at_cliffs(lines: _Lines, masses: Array) -> Array:
-    """The mass of each line, times the share of its peak density at which it, or the integrand, breaks off."""
+    """Each line's mass, times the share of its peak density at which it or the integrand breaks off."""
     densities = masses / lines.at(np.arange(masses.shape[-1]))[1]
     missing = jnp.pad(masses, [(0, 0)] * (masses.ndim - 1) + [(1, 1)]) == 0
     brink = jnp.max(jnp.where(missing[..., :-2] | missing[..., 2:], densities, 0), -1)
