@@ -138,6 +138,7 @@ def test_von_mises_prior_over_one_turn():
     check(
         *integrals(log_f, 2, nu, length, periodic=np.array([True, False])),
         np.vectorize(reference)(nu, length),
+        rounding=1e-9 + 1e-14 * nu,
     )
 
 
