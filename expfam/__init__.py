@@ -1,8 +1,39 @@
-"""Exponential-family algebra on JAX."""
+"""Exponential-family algebra on JAX: four functions in; moments, fits, posteriors and evidence out."""
 
-import os
+from expfam import precision  # isort: skip
 
-import jax
-
-if "JAX_ENABLE_X64" not in os.environ:
-    jax.config.update("jax_enable_x64", True)
+from expfam.bayes import linked, pairs
+from expfam.bayes.conjugate import Conjugate
+from expfam.bayes.pair import conjugate_pair
+from expfam.core.batched import concatenate, where
+from expfam.core.distribution import Distribution
+from expfam.core.domains import (
+    boolean,
+    circle,
+    integers,
+    interval,
+    nonnegative,
+    nonnegative_integer,
+    positive,
+    positive_definite,
+    positive_integer,
+    positive_vector,
+    real,
+    real_matrix,
+    real_vector,
+    simplex,
+    sphere,
+    unit_interval,
+)
+from expfam.core.errors import FitError
+from expfam.core.family import ExponentialFamily
+from expfam.core.parameters import parameter
+from expfam.core.statistics import Statistics
+from expfam.families.beta import Beta, Dirichlet
+from expfam.families.binomial import Bernoulli, Binomial
+from expfam.families.gamma import Exponential, Gamma, InverseGamma
+from expfam.families.multinomial import Categorical, Multinomial
+from expfam.families.normal import Normal
+from expfam.families.normal_gamma import NormalGamma, NormalInverseGamma
+from expfam.families.poisson import Poisson
+from expfam.laws.student_t import StudentT

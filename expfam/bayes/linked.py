@@ -1,0 +1,154 @@
+"""Inference under a named prior, derived from the pair's link. Everything here is written for one element."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from expfam.bayes.conjugate import Conjugate, build
+from expfam.bayes.pair import Pair, call, find_pair
+from expfam.bayes.predictive import Predictive
+from expfam.core.arrays import add, has_no_nan, inner, select
+from expfam.core.batched import Shape, vectorize
+from expfam.core.distribution import Distribution
+from expfam.core.errors import spoil
+from expfam.core.fitting import tilted
+from expfam.core.known import Known
+from expfam.core.parametrized import ArgumentError
+from expfam.core.statistics import Statistics
+from expfam.numerics.elementary import log
+
+
+class _Update(NamedTuple):
+    """A prior and its posterior, with their locations measured from `origin`."""
+
+    prior: Any
+    posterior: Any
+    origin: Any
+
+
+def _linked(pair: Pair, statistics: Statistics, t: Any, origin: Any) -> Array:
+    """⟨θ, φ(D)⟩ − N A(θ), as the affine function of the prior's statistics that the link makes it."""
+    theta, partition = call(pair.link, t, statistics._member())
+    return inner(theta, statistics._about(origin)) - statistics._parts["size"] * partition
+
+
+def _no_statistics(prior: Any) -> Any:
+    return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape), type(prior)._outline(prior._dimension)[2])
+
+
+def _update(pair: Pair, prior: Any, statistics: Statistics) -> _Update:
+    """The one update: the prior's natural parameters gain the link's transpose of (φ(D), N)."""
+
+    def about(origin: Any) -> _Update:
+        moved = prior._shifted(-origin)
+        change = jax.grad(lambda t: _linked(pair, statistics, t, origin))(_no_statistics(prior))
+        return _Update(moved, tilted(moved, change), origin)
+
+    if not (pair.likelihood._has_pivot() and prior._named("location")):
+        return about(0.0)
+    # About the posterior's own location every square is added and none subtracted, so find that first.
+    rough = about(statistics._origin())
+    return about(jax.lax.stop_gradient(rough.origin + rough.posterior._location()))
+
+
+def _exactly(condition: Array, exact: Any, computed: Any) -> Any:
+    """`exact` where the condition holds, with the derivatives of `computed` throughout."""
+    stop = jax.lax.stop_gradient
+    return select(condition, jax.tree.map(lambda e, c: stop(e) + (c - stop(c)), exact, computed), computed)
+
+
+def _log_evidence(pair: Pair, prior: Any, statistics: Statistics) -> Array:
+    """Bayes' rule at the posterior's centre, where no two large terms cancel as the normalisers would."""
+    prior, posterior, origin = _update(pair, prior, statistics)
+    z = jax.lax.stop_gradient(posterior._centre())
+    log_likelihood = statistics._log_likelihood(pair.member(statistics._member(), z), origin)
+    value = log_likelihood + (prior._log_prob(z) - posterior._log_prob(z))
+    return _exactly(statistics._parts["count"] == 0, 0.0, value)
+
+
+class Linked(Conjugate):
+    """A model whose prior is of a named conjugate family."""
+
+    @property
+    def _pair(self) -> Pair:
+        return find_pair(self.likelihood, type(self._parts["prior"]))
+
+    def _posterior(self) -> Any:
+        prior = self._parts["prior"]
+        _, posterior, origin = _update(self._pair, prior, self.statistics)
+        return _exactly(self.statistics._parts["count"] == 0, prior, posterior._shifted(origin))
+
+    def _pseudo_counts(self) -> tuple[Array, Any]:
+        pair, held = self._pair, self._parts["known"]._parts
+        seen = self.statistics._in_terms_of(held)
+        if pair.pseudo_counts is None:
+            return seen
+        return add(seen, call(pair.pseudo_counts, self._parts["prior"], self._textbook_member()))
+
+    def _textbook_member(self) -> Any:
+        """The known values that ν and τ refer to: the model's, and the unit of any that come with the data."""
+        return self._member()._standardized(set(self._pair.known) - set(self._parts["known"]._parts))
+
+    def _log_normalizer(self) -> Array:
+        pair, posterior, (nu, tau) = self._pair, self._posterior(), self._pseudo_counts()
+        z = jax.lax.stop_gradient(posterior._centre())
+
+        def natural(z: Any) -> Any:
+            return pair.member(self._textbook_member(), z)._natural()
+
+        # Where h(θ) is not 1 it is the prior's own factor, which its log density at τ = τ₀ gives.
+        theta, member = natural(z), self._textbook_member()
+        value = inner(theta, tau) - nu * member._partition(theta) - posterior._log_prob(z)
+        if pair.pseudo_counts is None:
+            return value + self._parts["prior"]._log_prob(z)
+        if jnp.ndim(jax.tree.leaves(z)[0]) == 0 and not isinstance(z, tuple):
+            slopes = jax.tree.leaves(jax.jvp(natural, (z,), (jnp.ones_like(z),))[1])
+            return value + log(sum(slope**2 for slope in slopes)) / 2
+        at_zero = call(pair.link, _no_statistics(posterior), member)
+        return posterior._partition(posterior._natural()) + inner(at_zero[0], tau) - nu * at_zero[1]
+
+    def _log_evidence(self) -> Array:
+        return _log_evidence(self._pair, self._parts["prior"], self.statistics)
+
+    def _log_predictive(self, new: Statistics) -> Array:
+        return _log_evidence(self._pair, self._posterior(), new)
+
+    def _predictive(self, given: Known) -> Any:
+        if self._pair.predictive is None:
+            return Predictive._of_model(self, given)
+        return call(self._pair.predictive, self._posterior(), self._member(given))
+
+    def _expected_log_likelihood(self, new: Statistics) -> Array:
+        """The log-likelihood is affine in t(z), so its mean is its value at some z plus the slope's share."""
+        pair, (_, posterior, origin) = self._pair, _update(self._pair, self._parts["prior"], self.statistics)
+        z = jax.lax.stop_gradient(posterior._centre())
+        gap = add(posterior._mean_parameters(), posterior._statistic(z), -1)
+        slope = jax.grad(lambda t: _linked(pair, new, t, origin))(_no_statistics(posterior))
+        return new._log_likelihood(pair.member(new._member(), z), origin) + inner(slope, gap)
+
+    def _map_member(self, given: Known) -> Any:
+        mode = self._posterior()._mode()
+        member = self._pair.member(self._member(given), mode)
+        return spoil(member, has_no_nan(mode) & member._is_valid())
+
+    def _sample(self, given: Known, key: Array, shape: Shape) -> Any:
+        posterior = self.posterior
+
+        def member(model: Linked, given: Known, z: Any) -> Any:
+            return model._pair.member(model._member(given), z)
+
+        return vectorize(member, (self, given, posterior.sample(key, shape)), (0, 0, posterior._facts()[0]))
+
+
+@build.register
+def _(prior: Distribution, likelihood: Any, batch_shape: Shape, event_shape: Any, known: dict) -> Linked:
+    pair = find_pair(likelihood, type(prior))
+    for keyword in known.keys() & likelihood._keywords.keys():
+        if likelihood._keywords[keyword].name in pair.over:
+            raise ArgumentError(
+                f"a {type(prior).__name__} prior is over {keyword}, so it cannot be given as known"
+            )
+    dimension = pair.dimension(prior) if pair.dimension else prior._dimension
+    return Linked._create((likelihood,), prior, dimension, pair.known, batch_shape, event_shape, known)

@@ -1,0 +1,38 @@
+"""Priors on chances. A Beta's statistics are t = (log p, log(1 − p)), and a Dirichlet's t = log p."""
+
+from expfam.bayes.pair import conjugate_pair
+from expfam.families.beta import Beta, Dirichlet
+from expfam.families.binomial import Bernoulli, Binomial
+from expfam.families.multinomial import Categorical, Multinomial
+from expfam.numerics.elementary import log
+
+conjugate_pair(
+    Bernoulli,
+    Beta,
+    over="probs",
+    link=lambda t: (t[0] - t[1], -t[1]),
+    pseudo_counts=lambda p: (p.alpha + p.beta, p.alpha),
+    predictive=lambda p: Bernoulli._of(logits=log(p.alpha) - log(p.beta)),
+)
+conjugate_pair(
+    Binomial,
+    Beta,
+    over="probs",
+    link=lambda t: (t[0] - t[1], -t[1]),
+    pseudo_counts=lambda p, total_count: ((p.alpha + p.beta) / total_count, p.alpha),
+)
+conjugate_pair(
+    Categorical,
+    Dirichlet,
+    over="probs",
+    link=lambda t: (t, 0.0),
+    pseudo_counts=lambda p: (p.concentration.sum(), p.concentration),
+    predictive=lambda p: Categorical._of(p._mean()),
+)
+conjugate_pair(
+    Multinomial,
+    Dirichlet,
+    over="probs",
+    link=lambda t: (t, 0.0),
+    pseudo_counts=lambda p, total_count: (p.concentration.sum() / total_count, p.concentration),
+)

@@ -1,0 +1,109 @@
+"""Users' values as arrays, and the precision that the engine works and answers in."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+PYTHON_SCALARS = (float, int, bool, complex)
+
+
+def as_array(value: Any, name: str = "x") -> Any:
+    """A JAX array as it is, a Python scalar as a float, and the rest as NumPy with NaN for what is missing."""
+    if type(value) in PYTHON_SCALARS:
+        return value * 1.0
+    if isinstance(value, Array):
+        return value
+    if isinstance(value, list | tuple) and value and isinstance(_first_entry(value), Array):
+        return jnp.asarray(value)
+    if isinstance(value, np.ma.MaskedArray):
+        return value.astype(np.result_type(value, np.float32)).filled(np.nan)
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "fiubc":
+            return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+        if array.dtype.kind != "O":
+            raise TypeError(f"it holds {array.dtype}")
+        # pandas marks what is missing with an object that only pandas can turn into NaN.
+        return value.to_numpy(float, na_value=np.nan) if hasattr(value, "isna") else array.astype(float)
+    except jax.errors.TracerArrayConversionError:
+        return jnp.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+
+
+def _first_entry(nested: Any) -> Any:
+    return _first_entry(nested[0]) if isinstance(nested, list | tuple) and nested else nested
+
+
+def shape_of(value: Any) -> tuple[int, ...]:
+    return getattr(value, "shape", ())
+
+
+def namespace(value: Any) -> Any:
+    """`jax.numpy` for a JAX array, and otherwise NumPy, which checks small values without compiling."""
+    return jnp if isinstance(value, Array) else np
+
+
+def stated_dtype(tree: Any) -> np.dtype | None:
+    """The real dtype that the floating-point arrays of a tree promote to. Weakly typed values state none."""
+    dtypes = [
+        jnp.finfo(leaf.dtype).dtype
+        for leaf in jax.tree.leaves(tree)
+        if hasattr(leaf, "dtype")
+        and jnp.issubdtype(leaf.dtype, jnp.inexact)
+        and not getattr(leaf, "weak_type", False)
+    ]
+    return jnp.result_type(np.float32, *dtypes) if dtypes else None
+
+
+def like(dtype: Any, leaf: Any) -> np.dtype:
+    """A real dtype, or its complex counterpart if the leaf is complex."""
+    return np.result_type(dtype, np.complex64) if np.iscomplexobj(leaf) else dtype
+
+
+def widen(tree: Any) -> Any:
+    """Every leaf in the widest float there is: answers in float32 are only accurate if found in float64."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, like(jnp.result_type(float), leaf)), tree)
+
+
+def narrow(tree: Any, dtype: Any) -> Any:
+    """The floating-point leaves of an answer in `dtype`, if one was stated."""
+    if dtype is None:
+        return tree
+    return jax.tree.map(
+        lambda leaf: leaf.astype(like(dtype, leaf)) if jnp.issubdtype(leaf.dtype, jnp.inexact) else leaf, tree
+    )
+
+
+def inner(a: Any, b: Any) -> Array:
+    """⟨a, b⟩ over two trees of one structure."""
+    terms = jax.tree.leaves(jax.tree.map(lambda u, v: jnp.sum(u * v), a, b))
+    return sum(terms[1:], terms[0])
+
+
+def add(a: Any, b: Any, factor: Any = 1) -> Any:
+    """a + factor × b over two trees of one structure."""
+    return jax.tree.map(lambda u, v: u + factor * v, a, b)
+
+
+def scale(tree: Any, factor: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf * factor, tree)
+
+
+def select(condition: Array, chosen: Any, otherwise: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
+
+
+def all_of(test: Any, *trees: Any) -> Array:
+    """Whether `test` holds for every entry of every leaf."""
+    result = jnp.asarray(True)
+    for flags in jax.tree.leaves(jax.tree.map(test, *trees)):
+        result &= jnp.all(flags)
+    return result
+
+
+def has_no_nan(tree: Any) -> Array:
+    return all_of(lambda leaf: leaf == leaf, tree)

@@ -1,0 +1,73 @@
+"""Maximum likelihood for one element: the member whose E[φ] matches the data's mean of φ."""
+
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from expfam.core.algebra import Algebra
+from expfam.core.arrays import scale
+from expfam.core.errors import spoil
+from expfam.core.statistics import Statistics
+from expfam.numerics.newton import match_moments
+
+A = TypeVar("A", bound=Algebra)
+
+
+def match(member: A, mean: Any, known: Collection[str] = ()) -> A:
+    """Maximise ⟨θ, mean⟩ − A(θ) over the parameters that are not known. Failure gives NaN."""
+    known = [name for name in known if not member._parameters[name].known]
+    if not member._free_names(known):
+        return member
+    found = member._from_mean_given(mean, known) if known else member._from_mean(mean)
+    converged: Any = True
+    if found is None:
+        target, unravel = ravel_pytree(mean)
+        start = member._guess(jax.lax.stop_gradient(mean))._free(known)
+        u, converged = match_moments(
+            lambda u: ravel_pytree(member._at_free(u, known)._natural())[0],
+            lambda theta: member._partition(unravel(theta)),
+            target,
+            jnp.where(jnp.isfinite(start), start, 0),
+            member._free_flags("logarithmic", known),
+        )
+        found = member._at_free(u, known)
+    free = {name: found._parts[name] for name in member._free_names(known)}
+    valid = member._assemble(free, member._static)._is_valid()
+    return member._with(**spoil(free, converged & valid))
+
+
+def most_likely(statistics: Statistics) -> Any:
+    known, origin = statistics._parts["known"], statistics._origin()
+    mean = statistics._average(origin)
+    found = match(statistics._member(), spoil(mean, statistics._parts["size"] > 0), known)
+    return (found._shifted(origin) if statistics.family._has_pivot() else found)._with(**known)
+
+
+def at_natural(member: A, theta: Any) -> A:
+    """The member at θ: in closed form, or as the one whose mean is ∇A(θ). An impossible θ gives NaN."""
+    found = member._from_natural(theta)
+    if found is None:
+        mean = jax.grad(member._partition)(theta)
+        unit = member._standardized([name for name, p in member._parameters.items() if p.role == "size"])
+        found = match(unit, scale(mean, 1 / member._size()))
+        found = spoil(found, jnp.isfinite(member._partition(theta)))
+    free = {name: found._parts[name] for name in member._free_names()}
+    return member._with(**spoil(free, member._assemble(free, member._static)._is_valid()))
+
+
+def tilted(member: A, change: Any) -> A:
+    """The member at θ + change."""
+    found = member._tilted(change)
+    return at_natural(member, jax.tree.map(jnp.add, member._natural(), change)) if found is None else found
+
+
+def failures(members: Algebra) -> Array:
+    """Which elements of a batch hold a NaN."""
+    rank, flags = members._batch_rank, jnp.asarray(False)
+    for leaf in jax.tree.leaves(members):
+        flags |= jnp.any(jnp.isnan(leaf), tuple(range(rank, leaf.ndim)))
+    return flags

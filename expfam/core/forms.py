@@ -1,0 +1,230 @@
+"""Parameters that are not held as they are stated: probabilities and covariance matrices.
+
+A probability is held as a weight and a tilt, p ∝ weight × exp(tilt). `probs` fill the weight and `logits`
+the tilt. Either alone would lose an edge: probabilities underflow, and logits have no slope at p = 0.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from expfam.core import domains
+from expfam.core.arrays import namespace
+from expfam.core.batched import Shape
+from expfam.core.parameters import Form
+from expfam.numerics import linalg
+from expfam.numerics.elementary import log, log1p
+
+
+def _filled(like: Any, value: float) -> Any:
+    return value if type(like) is float else namespace(like).full_like(like, value)
+
+
+def _log_or_impossible(x: Array) -> Array:
+    """log x, whose slope at 0 is 0 so that a term which is not used cannot spoil a gradient."""
+    return jnp.where(x == 0, -jnp.inf, log(jnp.where(x == 0, 1, x)))
+
+
+class Chance(NamedTuple):
+    """A probability p and its complement q, each accurate near 0, and their logarithms."""
+
+    weight: Array
+    tilt: Array
+
+    def _sides(self) -> tuple[Array, Array, Array, Array]:
+        lean_p, lean_q = jnp.where(self.tilt < 0, self.tilt, 0), jnp.where(self.tilt < 0, 0, -self.tilt)
+        shrink = jnp.exp(lean_p + lean_q)
+        for_p = self.weight * jnp.where(self.tilt < 0, shrink, 1)
+        for_q = (1 - self.weight) * jnp.where(self.tilt < 0, 1, shrink)
+        return for_p, for_q, lean_p, lean_q
+
+    @property
+    def p(self) -> Array:
+        for_p, for_q, _, _ = self._sides()
+        return for_p / (for_p + for_q)
+
+    @property
+    def q(self) -> Array:
+        for_p, for_q, _, _ = self._sides()
+        return for_q / (for_p + for_q)
+
+    @property
+    def logs(self) -> tuple[Array, Array]:
+        """log p and log q."""
+        for_p, for_q, lean_p, lean_q = self._sides()
+        rare, reciprocal = for_p < for_q, 1 / (for_p + for_q)
+        weight = jnp.where(rare, self.weight, 1 - self.weight)
+        smaller = _log_or_impossible(weight * reciprocal) + jnp.where(rare, lean_p, lean_q)
+        larger = log1p(-jnp.where(rare, for_p, for_q) * reciprocal)
+        return jnp.where(rare, smaller, larger), jnp.where(rare, larger, smaller)
+
+    @property
+    def logit(self) -> Array:
+        return log(self.weight) - log(1 - self.weight) + self.tilt
+
+
+class Shares(NamedTuple):
+    """Probabilities that sum to 1 along the last axis, and their logarithms."""
+
+    weight: Array
+    tilt: Array
+
+    def _leaning(self) -> Array:
+        top = jax.lax.stop_gradient(jnp.max(self.tilt, -1, keepdims=True))
+        return jnp.where(self.tilt == jnp.inf, 0, self.tilt - top)
+
+    @property
+    def p(self) -> Array:
+        mass = self.weight * jnp.exp(self._leaning())
+        return mass / jnp.sum(mass, -1, keepdims=True)
+
+    @property
+    def log_p(self) -> Array:
+        leaning = self._leaning()
+        mass = self.weight * jnp.exp(leaning)
+        total = jnp.sum(mass, -1, keepdims=True)
+        # The logarithm of a share near 1 comes from the sum of the others.
+        major = mass > 0.75 * total
+        others = jnp.sum(jnp.where(major, 0, mass), -1, keepdims=True) / total
+        near_one = log1p(-jnp.minimum(others, 0.5))
+        return jnp.where(major, near_one, _log_or_impossible(self.weight / total) + leaning)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _read(held: Any, name: str) -> Array:
+    return getattr(held, name)
+
+
+class _Logit(Form):
+    def hold(self, value: Any) -> Chance:
+        return Chance(_filled(value, 0.5), value)
+
+    def read(self, held: Chance) -> Array:
+        return _read(held, "logit")
+
+
+class Probability(Form):
+    """`probs` or `logits`, held as a `Chance`."""
+
+    def __init__(self, domain: domains.Domain = domains.unit_interval) -> None:
+        super().__init__(domain)
+        ends = getattr(domain, "closed", (False, False))
+        self.alternatives = {"logits": _Logit(domains.Interval(-math.inf, math.inf, ends))}
+
+    def hold(self, value: Any) -> Chance:
+        return Chance(value, _filled(value, 0.0))
+
+    def read(self, held: Chance) -> Array:
+        return _read(held, "p")
+
+    def valid(self, held: Chance) -> Array:
+        return self.alternatives["logits"].domain.contains(held.logit)
+
+    def from_free(self, u: Array, shape: Shape) -> Chance:
+        return self.alternatives["logits"].hold(u.reshape(shape))
+
+    def to_free(self, held: Chance) -> Array:
+        return jnp.ravel(held.logit)
+
+
+class _SomeFinite(domains.Domain):
+    event_rank = 1
+
+    def contains(self, x: Any) -> Any:
+        return (x == x).all(-1) & (x > -math.inf).any(-1) & ((x == math.inf).sum(-1) < 2)
+
+    def __str__(self) -> str:
+        return "a vector with no NaN, at most one inf, and not all -inf"
+
+
+class _Logits(Form):
+    def hold(self, value: Any) -> Shares:
+        return Shares(_filled(value, 1.0), value)
+
+    def read(self, held: Shares) -> Array:
+        return _read(held, "log_p")
+
+
+class Probabilities(Form):
+    """`probs` or `logits` along the last axis, held as `Shares`. Logits read back as log p."""
+
+    def __init__(self) -> None:
+        super().__init__(domains.simplex)
+        self.alternatives = {"logits": _Logits(_SomeFinite())}
+
+    def hold(self, value: Any) -> Shares:
+        return Shares(value, _filled(value, 0.0))
+
+    def read(self, held: Shares) -> Array:
+        return _read(held, "p")
+
+    def from_free(self, u: Array, shape: Shape) -> Shares:
+        return self.alternatives["logits"].hold(jnp.append(u, 0))
+
+    def to_free(self, held: Shares) -> Array:
+        return held.log_p[:-1] - held.log_p[-1]
+
+
+def _for_each_matrix(function: Any) -> Any:
+    return jax.jit(jnp.vectorize(function, signature="(n,n)->(n,n)"))
+
+
+@_for_each_matrix
+def factor_of(matrix: Array) -> Array:
+    return linalg.cholesky((matrix + matrix.T) / 2)
+
+
+@_for_each_matrix
+def matrix_of(factor: Array) -> Array:
+    return linalg.matmul(factor, factor.T)
+
+
+@_for_each_matrix
+def factor_of_inverse(matrix: Array) -> Array:
+    """With rows and columns reversed, a Cholesky factor is upper, and its inverse transpose is lower."""
+    return linalg.invert_lower(factor_of(matrix[::-1, ::-1]).T[::-1, ::-1])
+
+
+@_for_each_matrix
+def inverse_of(factor: Array) -> Array:
+    inverse = linalg.invert_lower(factor)
+    return linalg.matmul(inverse.T, inverse)
+
+
+class _Inverse(Form):
+    def hold(self, value: Array) -> Array:
+        return factor_of_inverse(value)
+
+    def read(self, held: Array) -> Array:
+        return inverse_of(held)
+
+
+class Factored(Form):
+    """A positive definite matrix held as its lower Cholesky factor, which the keyword `factor` gives."""
+
+    def __init__(self, factor: str, inverse: str | None = None) -> None:
+        super().__init__(domains.positive_definite)
+        inverted = {inverse: _Inverse(domains.positive_definite)} if inverse else {}
+        self.alternatives = {**inverted, factor: Form(domains.lower_triangular)}
+
+    def hold(self, value: Array) -> Array:
+        return factor_of(value)
+
+    def read(self, held: Array) -> Array:
+        return matrix_of(held)
+
+    def valid(self, held: Array) -> Array:
+        return domains.lower_triangular.contains(held)
+
+    def from_free(self, u: Array, shape: Shape) -> Array:
+        return domains.lower_triangular.from_free(u, shape)
+
+    def to_free(self, held: Array) -> Array:
+        return domains.lower_triangular.to_free(held)
+
+    def example(self, shape: Shape) -> Array:
+        return jnp.eye(shape[0])

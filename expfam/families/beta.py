@@ -1,0 +1,221 @@
+"""Laws of proportions: Beta and Dirichlet.
+
+The shortcuts write log Γ(a) as a log a − a plus a small excess, so that nothing cancels at large a.
+"""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from expfam.core import domains
+from expfam.core.algebra import tilted_affinely
+from expfam.core.batched import Shape
+from expfam.core.family import ExponentialFamily
+from expfam.core.parameters import parameter
+from expfam.families.gamma import Pair, at_zero
+from expfam.numerics import draws
+from expfam.numerics.control import where_needed
+from expfam.numerics.elementary import deviance, log, log1p, xlog1py, xlogy
+from expfam.numerics.incomplete_beta import beta_quantile, beta_tails
+from expfam.numerics.special import (
+    digamma_difference,
+    digamma_excess,
+    excess_divergence,
+    log_beta,
+    log_gamma,
+    log_gamma_excess,
+)
+
+_PLAIN_BELOW = 2e4  # the concentration up to which the textbook density keeps ten digits
+
+
+def _entropy_term(a: Array, total: Array, size: int) -> Array:
+    """One concentration's share of the entropy of a Dirichlet with `size` of them."""
+    shared = (total - size) * digamma_excess(total) - log_gamma_excess(total)
+    return log_gamma_excess(a) + (1 - a) * digamma_excess(a) + log(a) - log(total) + shared / size
+
+
+def _start(geometric_means: Array, shortfall: Array, size: int) -> Array:
+    """Concentrations from exp E[log x] and 1 − their sum, by ψ(a) ≈ log(a − ½)."""
+    return 0.5 + geometric_means * (size - 1) / (2 * shortfall)
+
+
+def log_beta_density(a: Array, b: Array, x: Array, y: Array) -> Array:
+    """The log density of log(x / y), where x is Beta(a, b) and y = 1 − x."""
+    total, gap = a + b, a * y - b * x
+    excess = log_gamma_excess(total) - log_gamma_excess(a) - log_gamma_excess(b)
+    return excess - deviance(a, total * x, gap) - deviance(b, total * y, -gap)
+
+
+class Beta(ExponentialFamily):
+    """`Beta(alpha, beta)`: a proportion with mean α / (α + β).
+
+    h(x) = 1, φ(x) = (log x, log(1 − x)), θ = (α − 1, β − 1), A(θ) = log B(α, β), for 0 < x < 1.
+
+    >>> print(ef.Beta(2.0, 6.0).mean())
+    0.25
+    """
+
+    alpha: Array = parameter(domains.positive)
+    beta: Array = parameter(domains.positive)
+    support = domains.unit_interval
+
+    def natural_parameters(self) -> Pair:
+        return self.alpha - 1, self.beta - 1
+
+    def log_base_measure(self, x: Array) -> Any:
+        return 0.0
+
+    def sufficient_statistics(self, x: Array) -> Pair:
+        return log(x), log1p(-x)
+
+    def log_partition(self, theta: Pair) -> Array:
+        return log_beta(theta[0] + 1, theta[1] + 1)
+
+    _tilted = tilted_affinely
+
+    def _from_natural(self, theta: Pair) -> Self:
+        return self._replace(alpha=theta[0] + 1, beta=theta[1] + 1)
+
+    def _guess(self, mean: Pair) -> Self:
+        shortfall = -jnp.expm1(jnp.maximum(*mean)) - jnp.exp(jnp.minimum(*mean))
+        return self._replace(
+            alpha=_start(jnp.exp(mean[0]), shortfall, 2), beta=_start(jnp.exp(mean[1]), shortfall, 2)
+        )
+
+    def _mean_parameters(self) -> Pair:
+        return -digamma_difference(self.alpha, self.beta), -digamma_difference(self.beta, self.alpha)
+
+    def _mean(self) -> Array:
+        return self.alpha / (self.alpha + self.beta)
+
+    def _variance(self) -> Array:
+        total = self.alpha + self.beta
+        return (self.alpha / total) * (self.beta / total) / (total + 1)
+
+    def _mode(self) -> Array:
+        a, b = self.alpha - 1, self.beta - 1
+        inside = (a > 0) & (b > 0)
+        edge = jnp.where(
+            (a <= 0) & (b >= 0) & (a != b), 0.0, jnp.where((b <= 0) & (a >= 0) & (a != b), 1.0, jnp.nan)
+        )
+        return jnp.where(inside, a / jnp.where(inside, a + b, 1), edge)
+
+    def _centre(self) -> Array:
+        return jnp.minimum(self._mean(), 1 - jnp.finfo(self.alpha.dtype).eps)
+
+    def _log_prob(self, x: Array) -> Array:
+        a, b = self.alpha, self.beta
+        inside = (x > 0) & (x < 1)
+
+        def without_cancelling() -> Array:
+            safe = jnp.where(inside, x, 0.5)
+            return log_beta_density(a, b, safe, 1 - safe) - log(safe) - log1p(-safe)
+
+        plain = xlogy(a - 1, x) + xlog1py(b - 1, -x) - log_beta(a, b)
+        return where_needed(inside & (jnp.minimum(a, b) > _PLAIN_BELOW), without_cancelling, plain)
+
+    def _entropy(self) -> Array:
+        total = self.alpha + self.beta
+        return _entropy_term(self.alpha, total, 2) + _entropy_term(self.beta, total, 2)
+
+    def _kl(self, other: Self) -> Array:
+        a, b, c, d = self.alpha, self.beta, other.alpha, other.beta
+        x, y = a / (a + b), b / (a + b)
+        near = (jnp.abs(c - a) < c) & (jnp.abs(d - b) < d)
+        gap = jnp.where(near, c - a, c) * y - jnp.where(near, d - b, d) * x
+        excess = (
+            excess_divergence(c, a)
+            + excess_divergence(d, b)
+            - excess_divergence(c + d, a + b, (c - a) + (d - b))
+        )
+        return excess + deviance(c, (c + d) * x, gap) + deviance(d, (c + d) * y, -gap)
+
+    def _tails(self, x: Array) -> Pair:
+        return beta_tails(self.alpha, self.beta, x)
+
+    def _quantile(self, p: Array, q: Array) -> Array:
+        return beta_quantile(self.alpha, self.beta, p, q)[0]
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        return draws.beta(key, self.alpha, self.beta, shape)
+
+
+class Dirichlet(ExponentialFamily):
+    """`Dirichlet(concentration)`: K shares that sum to 1, with mean α / Σα.
+
+    h(x) = 1, φ(x) = log x, θ = α − 1, A(θ) = Σ log Γ(αₖ) − log Γ(Σα).
+
+    >>> print(ef.Dirichlet([1.0, 1.0, 2.0]).mean())
+    [0.25 0.25 0.5 ]
+    """
+
+    concentration: Array = parameter(domains.positive_vector)
+    support = domains.simplex
+
+    def natural_parameters(self) -> Array:
+        return self.concentration - 1
+
+    def log_base_measure(self, x: Array) -> Any:
+        return 0.0
+
+    def sufficient_statistics(self, x: Array) -> Array:
+        return log(x)
+
+    def log_partition(self, theta: Array) -> Array:
+        return jnp.sum(log_gamma(theta + 1)) - log_gamma(jnp.sum(theta + 1))
+
+    _tilted = tilted_affinely
+
+    def _from_natural(self, theta: Array) -> Self:
+        return self._replace(concentration=theta + 1)
+
+    def _guess(self, mean: Array) -> Self:
+        return self._replace(concentration=_start(jnp.exp(mean), 1 - jnp.sum(jnp.exp(mean)), len(mean)))
+
+    def _others(self) -> Array:
+        """Σα − αₖ. For the largest α it is summed afresh, as the difference could cancel."""
+        a = self.concentration
+        major = a > 0.75 * jnp.sum(a)
+        return jnp.where(major, jnp.sum(jnp.where(major, 0, a)), jnp.sum(a) - a)
+
+    def _mean_parameters(self) -> Array:
+        return -digamma_difference(self.concentration, self._others())
+
+    def _mean(self) -> Array:
+        return self.concentration / jnp.sum(self.concentration)
+
+    def _variance(self) -> Array:
+        return jax.vmap(lambda a, b: Beta._of(a, b)._variance())(self.concentration, self._others())
+
+    def _covariance(self) -> Array:
+        between = -jnp.outer(self._mean(), self._mean()) / (jnp.sum(self.concentration) + 1)
+        return jnp.fill_diagonal(between, self._variance(), inplace=False)
+
+    def _mode(self) -> Array:
+        """With an α below 1 the density is unbounded along a whole face, which is one point only for K = 2."""
+        if self._dimension == 2:
+            x = Beta._of(*self.concentration)._mode()
+            return jnp.stack([x, 1 - x])
+        excess = self.concentration - 1
+        return jnp.where(jnp.all(excess >= 0), excess / jnp.sum(excess), jnp.nan)
+
+    def _log_prob(self, x: Array) -> Array:
+        a, total = self.concentration, jnp.sum(self.concentration)
+        inside = jnp.where(x > 0, x, 1)
+        terms = -deviance(a, total * inside) - log_gamma_excess(a) - log(inside)
+        return jnp.sum(jnp.where(x > 0, terms, at_zero(a - 1, log(total)))) + log_gamma_excess(total)
+
+    def _entropy(self) -> Array:
+        return jnp.sum(_entropy_term(self.concentration, jnp.sum(self.concentration), self._dimension))
+
+    def _kl(self, other: Self) -> Array:
+        a, c, x = self.concentration, other.concentration, self._mean()
+        step = jnp.where(jnp.all(jnp.abs(c - a) < c), c - a, c)
+        terms = excess_divergence(c, a) + deviance(c, jnp.sum(c) * x, step - jnp.sum(step) * x)
+        return jnp.sum(terms) - excess_divergence(jnp.sum(c), jnp.sum(a), jnp.sum(c - a))
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        return draws.dirichlet(key, self.concentration, shape)

@@ -1,0 +1,145 @@
+"""Successes in one trial or in several."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from expfam.core import domains
+from expfam.core.batched import Shape
+from expfam.core.family import ExponentialFamily
+from expfam.core.forms import Chance, Probability
+from expfam.core.parameters import parameter
+from expfam.numerics import draws
+from expfam.numerics.control import where_needed
+from expfam.numerics.elementary import deviance, log, softplus
+from expfam.numerics.incomplete_beta import beta_tails
+from expfam.numerics.special import log_factorial_excess, log_gamma
+
+
+def times_log(count: Array, logarithm: Array) -> Array:
+    """count × logarithm, in which 0 × −∞ is 0."""
+    return count * jnp.where((count == 0) & (logarithm == -jnp.inf), 0, logarithm)
+
+
+def count_deviance(
+    count: Array, trials: Array, share: Array, log_share: Array, gap: Array | None = None
+) -> Array:
+    """The deviance of a count from trials × share, also where the share underflows but its log does not."""
+    lost = (share == 0) & (log_share > -jnp.inf) & (count > 0)
+
+    def from_log() -> Array:
+        safe_count, safe_trials = jnp.where(lost, count, 1), jnp.where(lost, trials, 1)
+        return safe_count * (log(safe_count / safe_trials) - jnp.where(lost, log_share, 0) - 1)
+
+    return where_needed(lost, from_log, deviance(count, jnp.where(lost, 1, trials * share), gap))
+
+
+def binomial_deviance(chance: Chance, successes: Array, failures: Array) -> Array:
+    """How far the log-likelihood of these counts is below its maximum."""
+    trials, (log_p, log_q) = successes + failures, chance.logs
+    gap = successes * chance.q - failures * chance.p
+    return count_deviance(successes, trials, chance.p, log_p, gap) + count_deviance(
+        failures, trials, chance.q, log_q, -gap
+    )
+
+
+class _Trials(ExponentialFamily):
+    """What Bernoulli and Binomial share. The shortcuts keep p = 0 and 1, where θ is infinite."""
+
+    logits: Array
+
+    @property
+    def _chance(self) -> Chance:
+        return self._parts["probs"]
+
+    def natural_parameters(self) -> Array:
+        return self.logits
+
+    def sufficient_statistics(self, x: Array) -> Array:
+        return x
+
+    def log_partition(self, theta: Array) -> Array:
+        return self._size() * softplus(theta)
+
+    def _from_natural(self, theta: Array) -> Self:
+        return self._replace(logits=theta)
+
+    def _from_mean(self, mean: Array) -> Self:
+        return self._replace(probs=mean)
+
+    def _mean_parameters(self) -> Array:
+        return self._size() * self._chance.p
+
+    def _variance(self) -> Array:
+        return self._size() * self._chance.p * self._chance.q
+
+    def _mode(self) -> Array:
+        return jnp.maximum(jnp.ceil((self._size() + 1) * self._chance.p) - 1, 0)
+
+    def _kl(self, other: Self) -> Array:
+        return self._size() * binomial_deviance(other._chance, self._chance.p, self._chance.q)
+
+
+class Bernoulli(_Trials):
+    """One trial that succeeds with chance p: `Bernoulli(probs)` or `Bernoulli(logits=...)`.
+
+    h(x) = 1, φ(x) = x, θ = log(p / (1 − p)), A(θ) = log(1 + e^θ), for x in {0, 1}.
+
+    >>> ef.Bernoulli.fit([1, 0, 1, 1])
+    Bernoulli(probs=0.75)
+    """
+
+    probs: Array = parameter(Probability())
+    support = domains.boolean
+
+    def log_base_measure(self, x: Array) -> Any:
+        return 0.0
+
+    def _log_prob(self, x: Array) -> Array:
+        return jnp.where(x == 1, *self._chance.logs)
+
+    def _log_kernel(self, total: Array, size: Array) -> Array:
+        log_p, log_q = self._chance.logs
+        return times_log(total, log_p) + times_log(size - total, log_q)
+
+    def _entropy(self) -> Array:
+        log_p, log_q = self._chance.logs
+        return -times_log(self._chance.p, log_p) - times_log(self._chance.q, log_q)
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        return jnp.where(draws.uniform(key, shape) < self._chance.p, 1.0, 0.0)
+
+
+class Binomial(_Trials):
+    """The successes in n = `total_count` trials, which is known: `Binomial(total_count, probs)`, or `logits=`.
+
+    h(x) = C(n, x), φ(x) = x, θ = log(p / (1 − p)), A(θ) = n log(1 + e^θ), for x in {0, …, n}.
+
+    >>> ef.Binomial.fit([3, 5], total_count=10)
+    Binomial(total_count=10, probs=0.4)
+    """
+
+    total_count: Array = parameter(domains.nonnegative_integer, known=True, role="size")
+    probs: Array = parameter(Probability())
+
+    @property
+    def support(self) -> domains.Domain:  # type: ignore[override]
+        return domains.integers(0, self.total_count)
+
+    def log_base_measure(self, x: Array) -> Array:
+        return log_gamma(self.total_count + 1) - log_gamma(x + 1) - log_gamma(self.total_count - x + 1)
+
+    def _log_peak(self, x: Array) -> Array:
+        n = self.total_count
+        return log_factorial_excess(n) - log_factorial_excess(x) - log_factorial_excess(n - x)
+
+    def _log_kernel(self, total: Array, size: Array) -> Array:
+        return -binomial_deviance(self._chance, total, jnp.where(size < total, 0, size - total))
+
+    def _tails(self, x: Array) -> tuple[Array, Array]:
+        failures = jnp.where(x < self.total_count, self.total_count - x, 1)
+        return beta_tails(failures, x + 1, self._chance.q, self._chance.p)
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        return draws.binomial(key, self.total_count, self._chance.p, self._chance.q, shape)

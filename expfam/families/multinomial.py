@@ -1,0 +1,165 @@
+"""Which of K categories comes up, in one trial or in several."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from expfam.core import domains
+from expfam.core.arrays import as_array, namespace
+from expfam.core.batched import Shape
+from expfam.core.errors import is_traced
+from expfam.core.family import ExponentialFamily
+from expfam.core.forms import Probabilities, Shares
+from expfam.core.parameters import parameter
+from expfam.core.summation import Groups
+from expfam.families.binomial import Binomial, count_deviance, times_log
+from expfam.numerics import draws
+from expfam.numerics.special import log_factorial_excess, log_gamma
+
+
+class _Categories(ExponentialFamily):
+    """What Categorical and Multinomial share. The shortcuts keep zero probabilities, and cost O(K)."""
+
+    logits: Array
+
+    @property
+    def _shares(self) -> Shares:
+        return self._parts["probs"]
+
+    def natural_parameters(self) -> Array:
+        return self.logits
+
+    def log_partition(self, theta: Array) -> Array:
+        return self._size() * jax.nn.logsumexp(theta)
+
+    def _from_natural(self, theta: Array) -> Self:
+        return self._replace(logits=theta)
+
+    def _from_mean(self, mean: Array) -> Self:
+        return self._replace(probs=jnp.where(domains.simplex.contains(mean), mean, jnp.nan))
+
+    def _mean_parameters(self) -> Array:
+        return self._size() * self._shares.p
+
+    def _deviance(self, counts: Array, trials: Any) -> Array:
+        return jnp.sum(count_deviance(counts, trials, self._shares.p, self._shares.log_p))
+
+    def _kl(self, other: Self) -> Array:
+        return self._size() * other._deviance(self._shares.p, 1.0)
+
+    def _slack(self, total: Array, size: Array) -> tuple[Array, Array]:
+        return total, -jnp.abs(size - jnp.sum(total))
+
+
+class Categorical(_Categories):
+    """One of the categories 0, …, K − 1: `Categorical(probs)` or `Categorical(logits=...)`.
+
+    h(x) = 1, φ(x) = the one-hot vector of x, θ = log p (K entries, up to a constant), A(θ) = log Σ e^θ.
+    Data do not show K, so `fit` and `summarize` take `num_categories`; without it, K is the largest x plus 1.
+
+    >>> ef.Categorical.fit([0, 2, 2, 2], num_categories=3)
+    Categorical(probs=[0.25, 0, 0.75])
+    """
+
+    probs: Array = parameter(Probabilities())
+    _dimension_keyword = "num_categories"
+
+    @property
+    def support(self) -> domains.Domain:  # type: ignore[override]
+        return domains.integers(0, self._dimension - 1)
+
+    def log_base_measure(self, x: Array) -> Any:
+        return 0.0
+
+    def sufficient_statistics(self, x: Array) -> Array:
+        return jnp.where(jnp.arange(self._dimension) == x, 1.0, 0.0)
+
+    @classmethod
+    def _dimension_of_data(cls, x: Any) -> int:
+        if is_traced(x):
+            raise ValueError("under a JAX transformation, Categorical needs num_categories=")
+        return int(np.max(np.asarray(x), where=np.isfinite(np.asarray(x)), initial=0)) + 1
+
+    def _log_prob(self, x: Array) -> Array:
+        return self._shares.log_p[x.astype(int)]
+
+    def _log_kernel(self, total: Array, size: Array) -> Array:
+        return jnp.sum(times_log(total, self._shares.log_p))
+
+    def _entropy(self) -> Array:
+        return -self._log_kernel(self._shares.p, 1.0)
+
+    def _total(self, x: Array, weights: Array, groups: Groups) -> Array:
+        cells = (groups.codes, x.astype(int)) if groups.shape else x.astype(int)
+        return jnp.zeros((*groups.shape, self._dimension)).at[cells].add(weights)
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        return draws.categorical(key, self._shares.p, shape)
+
+
+class Multinomial(_Categories):
+    """The counts of K categories in n = `total_count` trials: `Multinomial(total_count, probs)`, or `logits=`.
+
+    h(x) = n! / Π xₖ!, φ(x) = x, θ = log p (K entries, up to a constant), A(θ) = n log Σ e^θ. Data give their
+    own n.
+
+    >>> ef.Multinomial.fit([[1, 0, 3], [1, 2, 1]])
+    Multinomial(total_count=4, probs=[0.25, 0.25, 0.5])
+    """
+
+    total_count: Array = parameter(domains.nonnegative_integer, known=True, role="size")
+    probs: Array = parameter(Probabilities())
+
+    @property
+    def support(self) -> domains.Domain:  # type: ignore[override]
+        return domains.Counts(self.total_count)
+
+    def log_base_measure(self, x: Array) -> Array:
+        return log_gamma(self.total_count + 1) - jnp.sum(log_gamma(x + 1))
+
+    def sufficient_statistics(self, x: Array) -> Array:
+        return x
+
+    @classmethod
+    def _known_from_data(cls, x: Any) -> dict[str, Any]:
+        x = as_array(x)
+        xp = namespace(x)
+        # A bad row then fails the check on x itself, which names it.
+        total = xp.floor(xp.abs(xp.sum(x, -1, dtype=jnp.result_type(float))))
+        return {"total_count": xp.where(xp.isfinite(total), total, 0)}
+
+    def _log_peak(self, x: Array) -> Array:
+        return log_factorial_excess(self.total_count) - jnp.sum(log_factorial_excess(x))
+
+    def _log_kernel(self, total: Array, size: Array) -> Array:
+        return -self._deviance(total, size)
+
+    def _variance(self) -> Array:
+        return -self.total_count * self._shares.p * jnp.expm1(self._shares.log_p)
+
+    def _entropy(self) -> Array:
+        """−log p is a sum over the counts, so its mean needs only their binomial marginals."""
+        n = self.total_count
+
+        def share_of(p: Array, log_p: Array) -> Array:
+            def term(x: Array) -> Array:
+                return log_factorial_excess(x) + count_deviance(x, n, p, log_p)
+
+            return Binomial._of(n, p)._integrator("entropy").expect(term)[0]
+
+        return jnp.sum(jax.vmap(share_of)(self._shares.p, self._shares.log_p)) - log_factorial_excess(n)
+
+    def _mode(self) -> Array:
+        """Every count is at least ⌊n p⌋ at the mode; the few trials left go where each gains most."""
+        n, p = self.total_count, self._shares.p
+
+        def place(trial: Array, x: Array) -> Array:
+            return x.at[jnp.argmax(p / (x + 1))].add(jnp.sum(x) < n)
+
+        return jax.lax.fori_loop(0, self._dimension, place, jnp.floor(n * p))
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        return draws.multinomial(key, self.total_count, self._shares.p, shape)

@@ -1,0 +1,1 @@
+"""Distributions that are not exponential families."""
