@@ -25,9 +25,7 @@ from expfam.core.summation import accumulate
 
 
 @functools.singledispatch
-def build(
-    prior: Any, likelihood: type[ExponentialFamily], batch_shape: Shape, event_shape: Any, known: dict
-) -> Any:
+def build(prior: Any, likelihood: type[ExponentialFamily], batch_shape: Shape, event_shape: Any, known: dict) -> Any:
     """The model for this kind of prior. Each kind registers its own subclass of `Conjugate` here."""
     raise TypeError(f"the prior must be a distribution or a prior such as ef.Jeffreys(), not {prior!r}")
 
@@ -46,7 +44,7 @@ class Conjugate(Model):
     >>> coin = ef.Conjugate(ef.Bernoulli, ef.Beta(1, 1)).update([1, 0, 1, 1])
     >>> coin.posterior
     Beta(alpha=4, beta=2)
-    >>> print(jnp.exp(coin.log_evidence()).round(6))
+    >>> print(f"{jnp.exp(coin.log_evidence()):.6g}")
     0.05
     """
 
@@ -63,9 +61,7 @@ class Conjugate(Model):
         **known: Any,
     ) -> Any:
         if not (isinstance(likelihood, type) and issubclass(likelihood, ExponentialFamily)):
-            raise TypeError(
-                f"the likelihood must be an exponential family, such as ef.Poisson, not {likelihood!r}"
-            )
+            raise TypeError(f"the likelihood must be an exponential family, such as ef.Poisson, not {likelihood!r}")
         return build(prior, likelihood, as_shape(batch_shape), event_shape, known)
 
     @classmethod
@@ -83,9 +79,7 @@ class Conjugate(Model):
         likelihood = facts[0]
         stated, event = stated_dimension(likelihood, known), likelihood._outline(dimension)[1]
         if stated not in (None, dimension) or (event_shape is not None and as_shape(event_shape) != event):
-            raise ValueError(
-                f"the prior is for dimension {dimension} and event shape {event}, unlike those given"
-            )
+            raise ValueError(f"the prior is for dimension {dimension} and event shape {event}, unlike those given")
         held = Known.of(likelihood, known)
         shapes = likelihood._parameter_shapes(dimension)
         for name, part in held._parts.items():
@@ -140,7 +134,7 @@ class Conjugate(Model):
     def log_predictive(self, x: Any, **options: Any) -> Array:
         """log p(D′ | D) for a whole new data set, jointly. It is read as `update` reads it.
 
-        >>> print(jnp.exp(ef.Conjugate(ef.Bernoulli, ef.Beta(1, 1)).log_predictive([1, 1])).round(4))
+        >>> print(f"{jnp.exp(ef.Conjugate(ef.Bernoulli, ef.Beta(1, 1)).log_predictive([1, 1])):.4f}")
         0.3333
         """
         new = self._summarize((x,), options, False, None)
@@ -205,9 +199,7 @@ class Conjugate(Model):
 
     def __repr__(self) -> str:
         known = self._parts["known"]._parts
-        values = "".join(
-            f", {n}={show(self.likelihood._parameters[n].form.read(v))}" for n, v in known.items()
-        )
+        values = "".join(f", {n}={show(self.likelihood._parameters[n].form.read(v))}" for n, v in known.items())
         count = show(self.statistics._parts["count"])
         return f"Conjugate({self.likelihood.__name__}, {self.prior!r}{values}, count={count})"
 
@@ -231,16 +223,12 @@ class Conjugate(Model):
 
     def _summarize(self, data: tuple, options: dict[str, Any], single: bool, start: Summary | None) -> Any:
         if len(data) != 1:
-            raise TypeError(
-                f"expected one array of data, not {len(data)}; weights and the rest go by keyword"
-            )
+            raise TypeError(f"expected one array of data, not {len(data)}; weights and the rest go by keyword")
         (x,), family, held = data, self.likelihood, self._parts["known"]
         if isinstance(x, Statistics):
             check_statistics(family, x, self._dimension)
             given = self._given(options)
-            kept = {
-                n: v for n, v in held._parts.items() if n not in given._parts and n not in x._parts["known"]
-            }
+            kept = {n: v for n, v in held._parts.items() if n not in given._parts and n not in x._parts["known"]}
             summary = x._under(given)._under(held._assemble(kept, family))
             self.statistics._check_compatible(summary)
             return summary if start is None else start + summary
@@ -249,13 +237,9 @@ class Conjugate(Model):
         self._check_known_names(names)
         for name in self.statistics._parts["known"].keys() - names - held._parts.keys():
             if family._parameters[name].default is None:
-                raise ArgumentError(
-                    f"this prior is not over {name}, so give it as {name}=, here or to Conjugate"
-                )
+                raise ArgumentError(f"this prior is not over {name}, so give it as {name}=, here or to Conjugate")
         fixed = {name: part for name, part in held._parts.items() if name not in names}
-        return accumulate(
-            Summarizer(family, self._dimension), rows, start, fixed, held._batch_rank if fixed else 0
-        )
+        return accumulate(Summarizer(family, self._dimension), rows, start, fixed, held._batch_rank if fixed else 0)
 
     # The rest is written for one element.
 
@@ -263,9 +247,7 @@ class Conjugate(Model):
         """A likelihood that holds the known values: those given, else the model's, the defaults, the data's."""
         family, parts = self.likelihood, self.statistics._parts
         template = family._template(self._dimension)
-        recorded = {
-            name: part for name, part in parts["known"].items() if family._parameters[name].default is None
-        }
+        recorded = {name: part for name, part in parts["known"].items() if family._parameters[name].default is None}
         recorded = select(parts["count"] > 0, recorded, {name: template._parts[name] for name in recorded})
         return template._with(**recorded | self._parts["known"]._parts | (given._parts if given else {}))
 

@@ -147,8 +147,6 @@ def _(prior: Distribution, likelihood: Any, batch_shape: Shape, event_shape: Any
     pair = find_pair(likelihood, type(prior))
     for keyword in known.keys() & likelihood._keywords.keys():
         if likelihood._keywords[keyword].name in pair.over:
-            raise ArgumentError(
-                f"a {type(prior).__name__} prior is over {keyword}, so it cannot be given as known"
-            )
+            raise ArgumentError(f"a {type(prior).__name__} prior is over {keyword}, so it cannot be given as known")
     dimension = pair.dimension(prior) if pair.dimension else prior._dimension
     return Linked._create((likelihood,), prior, dimension, pair.known, batch_shape, event_shape, known)

@@ -31,9 +31,7 @@ class Model(Batched):
         model.__dict__["_is_new"] = True  # no pytree keeps this, and the first update has nothing to add to
         return model
 
-    def _summarize(
-        self, data: tuple, options: dict[str, Any], single: bool, start: Summary | None
-    ) -> Summary:
+    def _summarize(self, data: tuple, options: dict[str, Any], single: bool, start: Summary | None) -> Summary:
         """`start` plus the summary of the data, which with `single` have no axis of rows."""
         raise NotImplementedError
 
@@ -106,9 +104,7 @@ class Model(Batched):
         Beta(alpha=3, beta=2)
         """
         if not isinstance(other, Model):
-            raise TypeError(
-                f"merge takes a model, not {type(other).__name__}; update takes data and statistics"
-            )
+            raise TypeError(f"merge takes a model, not {type(other).__name__}; update takes data and statistics")
         return self._holding(self.statistics + other.statistics)
 
     def pool(self, axis: int = 0) -> Self:
@@ -154,15 +150,9 @@ class Model(Batched):
 
     @classmethod
     def _reconciled(cls, items: Sequence[Self]) -> Sequence[Self]:
-        if len({item._static[1] for item in items}) == 1 and not is_traced(
-            [i._parts["prior"] for i in items]
-        ):
+        if len({item._static[1] for item in items}) == 1 and not is_traced([i._parts["prior"] for i in items]):
             return items
-        return (
-            items
-            if len({id(i._parts["prior"]) for i in items}) == 1
-            else [item._flagged(()) for item in items]
-        )
+        return items if len({id(i._parts["prior"]) for i in items}) == 1 else [item._flagged(()) for item in items]
 
     def _copied(self) -> tuple[bool, ...]:
         """The flags, aligned on the right: `vmap` and `scan` add and remove axes on the left."""
@@ -239,9 +229,7 @@ class _Element:
         if any(np.ndim(entry) for entry in index if isinstance(entry, np.ndarray | jax.Array)):
             repeats = jnp.any(jnp.zeros(shape, int).at[index].add(1) > 1)
             if failed(repeats):
-                raise ValueError(
-                    "the index repeats an element, which would lose data; use update(x, groups=index)"
-                )
+                raise ValueError("the index repeats an element, which would lose data; use update(x, groups=index)")
             inside &= ~repeats
         written = functools.partial(_written, shape, index)
         stored = {name: jax.tree.map(written, model._parts[name], part) for name, part in parts.items()}

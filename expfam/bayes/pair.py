@@ -35,7 +35,7 @@ class Pair:
 def call(function: Callable[..., Any], first: Any, member: Any) -> Any:
     """Call one of a pair's functions with the known values that its signature names."""
     names = list(inspect.signature(function).parameters)[1:]
-    return function(first, **{name: getattr(member, name) for name in names})
+    return function(first, **{name: getattr(member, name) for name in names if name in member._keywords})
 
 
 def conjugate_pair(
@@ -75,19 +75,13 @@ def conjugate_pair(
         raise ValueError(f"over is {over}, but {likelihood.__name__} estimates {likelihood._free_names()}")
     if parameters is None and len(over) > 1:
         raise ValueError("a prior over several parameters needs parameters=, to say which value is which")
-    PAIRS[likelihood, prior] = Pair(
-        likelihood, prior, over, link, parameters, predictive, pseudo_counts, dimension
-    )
+    PAIRS[likelihood, prior] = Pair(likelihood, prior, over, link, parameters, predictive, pseudo_counts, dimension)
 
 
 def find_pair(likelihood: type[ExponentialFamily], prior: type) -> Pair:
     if (likelihood, prior) in PAIRS:
         return PAIRS[likelihood, prior]
-    named = [
-        f"{p.prior.__name__} (over {' and '.join(p.over)})"
-        for p in PAIRS.values()
-        if p.likelihood is likelihood
-    ]
+    named = [f"{p.prior.__name__} (over {' and '.join(p.over)})" for p in PAIRS.values() if p.likelihood is likelihood]
     raise PairError(
         f"{prior.__name__} is not a conjugate prior for {likelihood.__name__}. "
         f"Use {', '.join([*named, 'NaturalPrior', 'Jeffreys'])} or Flat."

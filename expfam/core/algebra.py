@@ -115,16 +115,12 @@ class Algebra(Distribution):
     @classmethod
     def _free_sizes(cls, dimension: int, known: Collection[str] = ()) -> dict[str, int]:
         shapes = cls._parameter_shapes(dimension)
-        return {
-            name: cls._parameters[name].form.domain.free_size(shapes[name]) for name in cls._free_names(known)
-        }
+        return {name: cls._parameters[name].form.domain.free_size(shapes[name]) for name in cls._free_names(known)}
 
     def _free_flags(self, flag: str, known: Collection[str] = ()) -> np.ndarray:
         """For each free coordinate, whether its domain is "logarithmic", or "periodic"."""
         sizes = self._free_sizes(self._dimension, known)
-        return np.repeat(
-            [getattr(self._parameters[name].form.domain, flag) for name in sizes], [*sizes.values()]
-        )
+        return np.repeat([getattr(self._parameters[name].form.domain, flag) for name in sizes], [*sizes.values()])
 
     def _free(self, known: Collection[str] = ()) -> Array:
         forms = {name: self._parameters[name].form for name in self._free_names(known)}
@@ -187,9 +183,7 @@ class Algebra(Distribution):
         theta, support = centred._natural(), self.support
 
         def exponent(x: Any) -> Array:
-            statistic = (
-                self._moments(self._coordinate(x) - origin) if self._has_pivot() else self._statistic(x)
-            )
+            statistic = self._moments(self._coordinate(x) - origin) if self._has_pivot() else self._statistic(x)
             return _pairing(theta, statistic) + self._log_base(x)
 
         value = exponent(x)
@@ -252,11 +246,7 @@ class Algebra(Distribution):
 
     def _covariance(self) -> Array:
         position = self._position_of_x()
-        return (
-            super()._covariance()
-            if position is None or self._event_rank() != 1
-            else self._spread_of_x(position)
-        )
+        return super()._covariance() if position is None or self._event_rank() != 1 else self._spread_of_x(position)
 
     # Information.
 

@@ -52,9 +52,7 @@ def stated_dtype(tree: Any) -> np.dtype | None:
     dtypes = [
         jnp.finfo(leaf.dtype).dtype
         for leaf in jax.tree.leaves(tree)
-        if hasattr(leaf, "dtype")
-        and jnp.issubdtype(leaf.dtype, jnp.inexact)
-        and not getattr(leaf, "weak_type", False)
+        if hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.inexact) and not getattr(leaf, "weak_type", False)
     ]
     return jnp.result_type(np.float32, *dtypes) if dtypes else None
 

@@ -176,9 +176,7 @@ def vectorize(function: Callable[..., Any], arguments: Sequence[Any], event_rank
         mapped = jax.vmap(mapped, tuple(0 if own[axis] == shape[axis] else None for own in shapes))
 
     def without_shared_axes(leaf: Any, own: Any, rank: int) -> Any:
-        shared = [
-            axis - len(shape) + rank for axis, size in enumerate(own) if size not in (None, shape[axis])
-        ]
+        shared = [axis - len(shape) + rank for axis, size in enumerate(own) if size not in (None, shape[axis])]
         return jnp.squeeze(leaf, shared) if shared else leaf
 
     return mapped(*map(without_shared_axes, leaves, shapes, ranks))

@@ -46,18 +46,14 @@ def read_rows(
     With `single`, they are one observation for each batch element, and have no axis of rows.
     """
     given = {**data, **known}
-    given |= {
-        name: (value, 0) for name, value in (("weights", weights), ("where", where)) if value is not None
-    }
+    given |= {name: (value, 0) for name, value in (("weights", weights), ("where", where)) if value is not None}
     columns, hidden = {}, []
     for name, (value, rank) in given.items():
         columns[name] = as_array(value, name)
         if len(shape_of(columns[name])) < rank + (name in data and not single):
             rows = "" if single else "an axis of rows and "
             advice = "" if single else " For one observation, use observe, or wrap it in a list."
-            raise ValueError(
-                f"{name} has shape {shape_of(columns[name])}, but needs {rows}{rank} event axes.{advice}"
-            )
+            raise ValueError(f"{name} has shape {shape_of(columns[name])}, but needs {rows}{rank} event axes.{advice}")
         if isinstance(value, np.ma.MaskedArray):
             hidden.append(np.ma.getmaskarray(value).any(tuple(range(-rank, 0))))
             if name == "where":
@@ -77,9 +73,7 @@ def read_rows(
         columns["where"], ranks["where"] = _hide(columns.get("where", True), mask, len(batch_shape)), 0
     if groups is not None:
         along = model_shape[0] if len(model_shape) > len(batch_shape) else None
-        columns["groups"], num_groups = _codes(
-            groups, num_groups, levels, along, length, columns.get("where")
-        )
+        columns["groups"], num_groups = _codes(groups, num_groups, levels, along, length, columns.get("where"))
         ranks["groups"] = 0
     elif num_groups is not None or levels is not None:
         raise ValueError("num_groups and levels describe groups, but no groups were given")
@@ -129,9 +123,7 @@ def _codes(
         except ValueError:
             raise ValueError("groups holds labels, so give levels=, the labels in the order wanted") from None
     if shape_of(codes) != (length,):
-        raise ValueError(
-            f"groups has shape {shape_of(codes)}, but must have one entry for each of {length} rows"
-        )
+        raise ValueError(f"groups has shape {shape_of(codes)}, but must have one entry for each of {length} rows")
     if num_groups is None and along is None and is_traced(codes):
         raise ValueError("under a JAX transformation, groups needs num_groups=")
     if num_groups is None:
@@ -158,9 +150,7 @@ def _look_up(groups: Any, levels: list, where: Any) -> np.ndarray:
         visible = np.asarray(True if where is None else where) != 0
         good = (codes >= 0) | ~visible.any(tuple(range(1, visible.ndim)))
         if not good.all():
-            raise bad_value(
-                "groups", labels, good, "one of the levels", "Add it to levels, or hide it with where=."
-            )
+            raise bad_value("groups", labels, good, "one of the levels", "Add it to levels, or hide it with where=.")
     return codes
 
 

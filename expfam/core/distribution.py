@@ -98,8 +98,8 @@ class Distribution(Law):
     def mode(self) -> Any:
         """argmax p(x), edges included; NaN where a density has no single highest point.
 
-        >>> print(ef.Beta(3.0, 2.0).mode().round(4))
-        0.6667
+        >>> print(ef.Beta(4.0, 2.0).mode())
+        0.75
         """
         return self._map("_mode")
 
@@ -186,9 +186,7 @@ def as_values(x: Any, rank: Any, event_shape: Any = None, name: str = "x") -> An
         if not isinstance(x, tuple | list) or len(x) != len(rank):
             raise ValueError(f"{name} must be a tuple of {len(rank)} arrays for a joint law")
         shapes = event_shape or (None,) * len(rank)
-        return tuple(
-            as_values(*part, f"{name}[{i}]") for i, part in enumerate(zip(x, rank, shapes, strict=True))
-        )
+        return tuple(as_values(*part, f"{name}[{i}]") for i, part in enumerate(zip(x, rank, shapes, strict=True)))
     x = as_array(x, name)
     shape = shape_of(x)
     if rank and (len(shape) < rank or (event_shape is not None and shape[-rank:] != event_shape)):
@@ -240,9 +238,7 @@ def _interval(law: Law, mass: Array) -> tuple[Array, Array]:
 def _sample(law: Distribution, key: Array, shape: Shape) -> Any:
     shape += law.batch_shape
     values = widen(law)._sample(key, shape)
-    values = spoil(
-        values, jnp.broadcast_to(vectorize(lambda one: has_no_nan(one._checked_leaves()), (law,)), shape)
-    )
+    values = spoil(values, jnp.broadcast_to(vectorize(lambda one: has_no_nan(one._checked_leaves()), (law,)), shape))
     if not law._facts()[2]:
         return narrow(values, law._dtype)
     integer = jnp.result_type(int)

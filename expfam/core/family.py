@@ -172,9 +172,7 @@ class ExponentialFamily(Algebra):
         """
         u, dimension = as_array(u, "u"), stated_dimension(cls, known)
         held, length = _known(cls, known), (shape_of(u) or (-1,))[-1]
-        candidates = (
-            range(cls._dimension_of_statistic(u) and 1, length + 2) if dimension is None else [dimension]
-        )
+        candidates = range(cls._dimension_of_statistic(u) and 1, length + 2) if dimension is None else [dimension]
         for dimension in candidates:
             if sum(cls._free_sizes(dimension, held._parts).values()) == length:
                 return evaluate(_at_free(dimension), (0, 1), held, u)
@@ -202,9 +200,7 @@ class ExponentialFamily(Algebra):
         """
         members = _from_statistic(cls, _at_mean, mu, "mu", known)
         if strict and failed(_any_failure(members)):
-            raise FitError(
-                f"mu{at_index(fitting.failures(members))} is not the mean of φ under any {cls.__name__}"
-            )
+            raise FitError(f"mu{at_index(fitting.failures(members))} is not the mean of φ under any {cls.__name__}")
         return members
 
     @classmethod
@@ -240,9 +236,7 @@ class ExponentialFamily(Algebra):
         build, values = (_from_moments, (mean, variance)) if moments else (_from_totals, total)
         made = _from_statistic(cls, build, values, "total", known, as_array(count, "count"), exact=True)
         if failed(jnp.any(jnp.isnan(made.count))):
-            raise ValueError(
-                f"no data of {cls.__name__} have the count and total{at_index(jnp.isnan(made.count))}"
-            )
+            raise ValueError(f"no data of {cls.__name__} have the count and total{at_index(jnp.isnan(made.count))}")
         return made
 
     @classmethod
@@ -272,15 +266,11 @@ class ExponentialFamily(Algebra):
 
     def _against(self, function: Callable[..., Any], other: Self) -> Array:
         if type(other) is not type(self) or other._dimension != self._dimension:
-            raise ValueError(
-                f"other must be a {type(self).__name__} of the same event shape, but is {other!r}"
-            )
+            raise ValueError(f"other must be a {type(self).__name__} of the same event shape, but is {other!r}")
         if not any(self._parameters[name].known for name in self._parts):
             return self._map(function, other)
         if failed(_known_differ(self, other)):
-            raise ValueError(
-                f"{self!r} and {other!r} differ in a known parameter, so they are of different families"
-            )
+            raise ValueError(f"{self!r} and {other!r} differ in a known parameter, so they are of different families")
         return self._map(function, other)
 
 
@@ -299,9 +289,7 @@ def like_statistic(family: type[Algebra], dimension: int, values: Any, name: str
     leaves = [as_array(leaf, name) for leaf in _leaves_like(structure, values, name)]
     for leaf, own in zip(leaves, shapes, strict=True):
         if own.ndim and shape_of(leaf)[-own.ndim :] != own.shape:
-            raise ValueError(
-                f"{name} has a part of shape {shape_of(leaf)}, which does not end in {own.shape}"
-            )
+            raise ValueError(f"{name} has a part of shape {shape_of(leaf)}, which does not end in {own.shape}")
     return structure.unflatten(leaves), tuple(own.ndim for own in shapes)
 
 
@@ -337,14 +325,10 @@ def _from_statistic(
     dimension = stated_dimension(family, known)
     if dimension is None:
         structure = jax.tree.structure(family._outline(2)[2])
-        dimension = family._dimension_of_statistic(
-            [as_array(v, name) for v in _leaves_like(structure, values, name)]
-        )
+        dimension = family._dimension_of_statistic([as_array(v, name) for v in _leaves_like(structure, values, name)])
     values, ranks = like_statistic(family, dimension, values, name)
     arguments = (_known(family, known), values, *more)
-    return evaluate(
-        _bound(build, dimension), (0, ranks, *[0] * len(more)), *(widen(arguments) if exact else arguments)
-    )
+    return evaluate(_bound(build, dimension), (0, ranks, *[0] * len(more)), *(widen(arguments) if exact else arguments))
 
 
 @functools.cache
@@ -363,9 +347,7 @@ def _from_free(member: Algebra, known: tuple[str, ...], u: Array) -> Algebra:
 
 def _at_natural(member: Algebra, known: tuple[str, ...], theta: Any) -> Algebra:
     if any(not member._parameters[name].known for name in known):
-        raise ValueError(
-            f"theta determines {' and '.join(member._free_names())}, so none of them may be given"
-        )
+        raise ValueError(f"theta determines {' and '.join(member._free_names())}, so none of them may be given")
     return fitting.at_natural(member, theta)
 
 
@@ -379,9 +361,7 @@ def _from_totals(member: Algebra, known: tuple[str, ...], total: Any, count: Arr
 
 def _from_moments(member: Algebra, known: tuple[str, ...], moments: Any, count: Array) -> Statistics:
     mean, variance = moments
-    return checked_aggregates(
-        from_aggregates(member, known, count, (jnp.zeros_like(mean), count * variance), mean)
-    )
+    return checked_aggregates(from_aggregates(member, known, count, (jnp.zeros_like(mean), count * variance), mean))
 
 
 def _summarize(family: type[Algebra], x: Any, options: dict[str, Any], with_base: bool) -> Statistics:

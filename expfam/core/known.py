@@ -16,9 +16,7 @@ class Known(Batched):
         values = {keyword: as_array(value, keyword) for keyword, value in values.items() if value is not None}
         for keyword, value in values.items():
             if keyword not in family._keywords:
-                raise ArgumentError(
-                    f"{keyword} is not a parameter of {family.__name__}: {list(family._keywords)} are"
-                )
+                raise ArgumentError(f"{keyword} is not a parameter of {family.__name__}: {list(family._keywords)} are")
             check_rank(keyword, value, family._keywords[keyword].rank)
         keywords = tuple((keyword, family._keywords[keyword]) for keyword in values)
         return cls._assemble(hold_all(keywords, list(values.values())), family)
@@ -33,6 +31,4 @@ class Known(Batched):
     @property
     def _dtype(self) -> Any:
         declared = self._static._parameters
-        return answer_dtype(
-            [held for name, held in self._parts.items() if not declared[name].form.domain.discrete]
-        )
+        return answer_dtype([held for name, held in self._parts.items() if not declared[name].form.domain.discrete])

@@ -53,13 +53,9 @@ class Law(Parametrized):
             spread = jnp.where(jnp.isfinite(spread), spread, 1)
             guess = self._mean() + spread * jax.scipy.special.ndtri(jnp.clip(p, 1e-300, 1 - 1e-7))
             guess = jnp.where(jnp.isfinite(guess), guess, self._example())
-            return invert_steps(
-                lambda k: self._all_tails(k, tails), p, support.low, support.high, guess, spread
-            )
+            return invert_steps(lambda k: self._all_tails(k, tails), p, support.low, support.high, guess, spread)
         log_density = self._log_prob if self._overrides("_tails", Law) else self._log_shape
-        return invert_tails(
-            lambda x: (*tails(x), log_density(x) - offset), p, q, support.low, support.high, guess
-        )
+        return invert_tails(lambda x: (*tails(x), log_density(x) - offset), p, q, support.low, support.high, guess)
 
     def _sample(self, key: Array, shape: Shape) -> Any:
         """Draws of shape `shape + event_shape`. Unlike the other methods it sees the whole batch."""

@@ -68,9 +68,7 @@ class Parameter:
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
             return self
-        return (
-            dict(instance._static)[self.name] if self.static else self.form.read(instance._parts[self.name])
-        )
+        return dict(instance._static)[self.name] if self.static else self.form.read(instance._parts[self.name])
 
     @property
     def rank(self) -> int:
@@ -121,9 +119,7 @@ def hold_all(keywords: tuple[tuple[str, Parameter], ...], values: list[Any]) -> 
     if all(type(value) in PYTHON_SCALARS for value in values):
         _check_on_host(keywords, values)
         return {p.name: p.form.hold(value) for (_, p), value in zip(keywords, values, strict=True)}
-    shape = broadcast_shapes(
-        *(_batch_shape(p, value) for (_, p), value in zip(keywords, values, strict=True))
-    )
+    shape = broadcast_shapes(*(_batch_shape(p, value) for (_, p), value in zip(keywords, values, strict=True)))
     if not any(isinstance(v, Array) or p.rank > 1 for (_, p), v in zip(keywords, values, strict=True)):
         values = _converted(keywords, values, np)
         _check_on_host(keywords, values)

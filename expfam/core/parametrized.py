@@ -48,9 +48,7 @@ class Parametrized(Batched):
             keywords.append((keyword, declared))
             values.append(as_array(value, keyword))
             check_rank(keyword, values[-1], declared.rank)
-        events = {
-            p.name: shape_of(v)[-p.rank :] for (_, p), v in zip(keywords, values, strict=True) if p.rank
-        }
+        events = {p.name: shape_of(v)[-p.rank :] for (_, p), v in zip(keywords, values, strict=True) if p.rank}
         if events:
             self._check_event_shapes(events)
         self.__dict__.update(_parts=hold_all(tuple(keywords), values), _static=tuple(static))
@@ -90,17 +88,13 @@ class Parametrized(Batched):
     def _of(cls, *positional: Any, **named: Any) -> Self:
         """One member from values that the engine computed: neither checked nor broadcast."""
         given = cls._bind(positional, named)
-        static = tuple(
-            (keyword, given.pop(keyword)) for keyword in list(given) if cls._keywords[keyword].static
-        )
+        static = tuple((keyword, given.pop(keyword)) for keyword in list(given) if cls._keywords[keyword].static)
         return cls._assemble({}, static)._replace(**given)
 
     def _replace(self, **values: Any) -> Self:
         """One member with some parameters changed, under any of their keywords. Nothing is checked."""
         declared = [self._keywords[keyword] for keyword in values]
-        return self._with(
-            **{p.name: p.form.hold(widen(v)) for p, v in zip(declared, values.values(), strict=True)}
-        )
+        return self._with(**{p.name: p.form.hold(widen(v)) for p, v in zip(declared, values.values(), strict=True)})
 
     @property
     def _batch_rank(self) -> int:
@@ -143,10 +137,15 @@ class Parametrized(Batched):
         shown = []
         for name, declared in self._parameters.items():
             text = show(getattr(self, name))
-            if declared.default is None or set(text.strip("[]").split(", ")) - {
-                "...",
-                show(declared.default),
-            }:
+            if (
+                declared.default is None
+                or not declared.known
+                or set(text.strip("[]").split(", "))
+                - {
+                    "...",
+                    show(declared.default),
+                }
+            ):
                 shown.append(f"{name}={text}")
         return f"{type(self).__name__}({', '.join(shown)})"
 

@@ -117,9 +117,7 @@ class Statistics(Summary):
     def _average(self, origin: Any = 0.0) -> Any:
         size = jnp.where(self._parts["size"] > 0, self._parts["size"], 1)
         # XLA divides by way of a reciprocal, which can miss exactly 1 when every trial succeeded.
-        return jax.tree.map(
-            lambda total: (mean := total / size) + _exactness(total == size, mean), self._about(origin)
-        )
+        return jax.tree.map(lambda total: (mean := total / size) + _exactness(total == size, mean), self._about(origin))
 
     def _given(self, known: dict[str, Any]) -> Self:
         """The same data, once further parameters are known."""
@@ -143,9 +141,7 @@ class Statistics(Summary):
         return count / known.get(family._named("size"), 1.0), total
 
     def _times(self, factor: Array) -> Self:
-        return self._with(
-            **{n: scale(self._parts[n], factor) for n in ("count", "size", "total", "log_base")}
-        )
+        return self._with(**{n: scale(self._parts[n], factor) for n in ("count", "size", "total", "log_base")})
 
     def _plus(self, other: Self, sign: int) -> Self:
         a, b = self._parts, other._parts

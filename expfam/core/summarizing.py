@@ -24,9 +24,7 @@ def check_known(family: type[Algebra], keywords: Collection[str], held: Collecti
     """Refuse keywords that name no parameter, and the absence of a value that the family cannot do without."""
     for keyword in keywords:
         if keyword not in family._keywords:
-            raise ArgumentError(
-                f"{keyword} is not a parameter of {family.__name__}: {list(family._keywords)} are"
-            )
+            raise ArgumentError(f"{keyword} is not a parameter of {family.__name__}: {list(family._keywords)} are")
     names = {family._keywords[keyword].name for keyword in keywords} | set(held)
     for name, declared in family._parameters.items():
         if declared.known and not declared.static and declared.default is None and name not in names:
@@ -38,9 +36,7 @@ def stated_dimension(family: type[Algebra], known: dict[str, Any]) -> int | None
     static = [name for name, declared in family._parameters.items() if declared.static]
     stated = [known.pop(keyword) for keyword in (family._dimension_keyword, *static) if keyword in known]
     if stated and not (int(stated[0]) == stated[0] and stated[0] > 0):
-        raise ValueError(
-            f"{family._dimension_keyword or static[0]} is {stated[0]}, but must be a positive integer"
-        )
+        raise ValueError(f"{family._dimension_keyword or static[0]} is {stated[0]}, but must be a positive integer")
     return int(stated[0]) if stated else None
 
 
@@ -64,9 +60,7 @@ def read_data(
         raise ValueError(f"x must be a tuple of {len(rank)} arrays, as {family.__name__} is a joint law")
     if rank and not joint and dimension and isinstance(x, list | tuple) and not x:
         x = as_array(x).reshape(0, *family._outline(dimension)[1])
-    data = (
-        {f"x[{i}]": part for i, part in enumerate(zip(x, rank, strict=True))} if joint else {"x": (x, rank)}
-    )
+    data = {f"x[{i}]": part for i, part in enumerate(zip(x, rank, strict=True))} if joint else {"x": (x, rank)}
     known = {keyword: value for keyword, value in known.items() if value is not None}
     shown = {name: value for name, value in family._known_from_data(x).items() if name not in held}
     known = shown | known
@@ -81,9 +75,7 @@ def read_data(
     expected = dict(zip(data, events if joint else [events], strict=True))
     for name, event in (expected | {k: shapes[family._keywords[k].name] for k in known}).items():
         if event and shape_of(rows.columns[name])[-len(event) :] != event:
-            raise ValueError(
-                f"{name} has shape {shape_of(rows.columns[name])}, which does not end in {event}"
-            )
+            raise ValueError(f"{name} has shape {shape_of(rows.columns[name])}, which does not end in {event}")
     return rows, dimension
 
 
@@ -114,21 +106,15 @@ class Summarizer(NamedTuple):
         keywords, x = self.family._keywords, _observation(row)
         known = {keyword: value for keyword, value in row.items() if keyword in keywords}
         member = self.family._template(self.dimension)._with(**fixed)._replace(**known)
-        checks = {
-            (k, str(keywords[k].form.domain)): keywords[k].form.domain.contains(v) for k, v in known.items()
-        }
+        checks = {(k, str(keywords[k].form.domain)): keywords[k].form.domain.contains(v) for k, v in known.items()}
         name = self.family.__name__
         if "x" in row:
-            checks["x", f"in the support of {name}, which is to be {member.support}"] = member.support.covers(
-                x
-            )
+            checks["x", f"in the support of {name}, which is to be {member.support}"] = member.support.covers(x)
         else:
             for i, part in enumerate(member.support.parts):
                 checks[f"x[{i}]", str(part)] = part.covers(x[i])
         finite = all_of(jnp.isfinite, (member._statistic(x), member._log_base(x)))
-        return checks | {
-            (min(row.keys() - known.keys()), f"a value where {name} has a finite φ and log h"): finite
-        }
+        return checks | {(min(row.keys() - known.keys()), f"a value where {name} has a finite φ and log h"): finite}
 
     def __call__(self, columns: dict[str, Array], weights: Array, groups: Groups, fixed: Any) -> Statistics:
         family, template = self.family, self.family._template(self.dimension)
@@ -178,9 +164,7 @@ class Summarizer(NamedTuple):
 
         if self.with_base:
             made = made._with(log_base=self._log_base(made, each, x, weights, groups, spread))
-        finite = vectorize(
-            lambda s: all_of(jnp.isfinite, [s._parts[n] for n in ("total", "log_base")]), (made,)
-        )
+        finite = vectorize(lambda s: all_of(jnp.isfinite, [s._parts[n] for n in ("total", "log_base")]), (made,))
         return made._spoilt_unless(finite & steady)
 
     def _known_by_row(self, template: Algebra, columns: dict[str, Array]) -> tuple[dict[str, Any], Array]:
@@ -190,9 +174,7 @@ class Summarizer(NamedTuple):
             declared = self.family._keywords[keyword]
             valid = declared.form.domain.contains(columns[keyword])
             example = declared.form.read(template._parts[declared.name])
-            values = jax.vmap(lambda ok, value, example=example: jnp.where(ok, value, example))(
-                valid, columns[keyword]
-            )
+            values = jax.vmap(lambda ok, value, example=example: jnp.where(ok, value, example))(valid, columns[keyword])
             held[declared.name], good = declared.form.hold(values), good & valid
         return held, good
 
@@ -224,14 +206,10 @@ def _common_value(
 ) -> tuple[Any, Array]:
     """A known parameter's value in each group, and whether the rows may be summed under it."""
     if len(jax.tree.leaves(values)[0]) == 1:
-        return jax.tree.map(
-            lambda v: jnp.broadcast_to(v[0], groups.shape + v.shape[1:]), values
-        ), jnp.asarray(True)
+        return jax.tree.map(lambda v: jnp.broadcast_to(v[0], groups.shape + v.shape[1:]), values), jnp.asarray(True)
 
     def highest(sign: int, leaf: Array) -> Array:
-        return sign * groups.max(
-            jnp.where(weights.reshape(-1, *[1] * (leaf.ndim - 1)) > 0, sign * leaf, -jnp.inf)
-        )
+        return sign * groups.max(jnp.where(weights.reshape(-1, *[1] * (leaf.ndim - 1)) > 0, sign * leaf, -jnp.inf))
 
     def settle(high: Any, low: Any) -> tuple[Any, Array]:
         declared, empty = family._parameters[name], all_of(jnp.less, high, low)

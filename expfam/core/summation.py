@@ -36,9 +36,7 @@ class Groups(NamedTuple):
         # One scatter of wide rows touches each group's memory once.
         leaves, structure = jax.tree.flatten(values)
         widths = [math.prod(leaf.shape[1:]) for leaf in leaves]
-        wide = jnp.concatenate(
-            [leaf.reshape(len(leaf), w) for leaf, w in zip(leaves, widths, strict=True)], 1
-        )
+        wide = jnp.concatenate([leaf.reshape(len(leaf), w) for leaf, w in zip(leaves, widths, strict=True)], 1)
         sums = jax.ops.segment_sum(wide, self.codes, self.shape[0], mode="promise_in_bounds")
         pieces = zip(jnp.split(sums, np.cumsum(widths)[:-1], 1), leaves, strict=True)
         return structure.unflatten([piece.reshape(self.shape + leaf.shape[1:]) for piece, leaf in pieces])
@@ -76,9 +74,7 @@ class _Plan(NamedTuple):
     fixed_rank: int
 
 
-def accumulate(
-    reducer: Reducer, rows: Rows, start: Any = None, fixed: Any = None, fixed_rank: int = 0
-) -> Any:
+def accumulate(reducer: Reducer, rows: Rows, start: Any = None, fixed: Any = None, fixed_rank: int = 0) -> Any:
     """`start` plus the summary of the rows. `fixed` is a tree of a model's values, with its batch axes."""
     plan = _Plan(reducer, rows.ranks, len(rows.batch_shape), rows.num_groups, fixed_rank)
     columns, ranks = rows.columns, dict(rows.ranks)
@@ -166,18 +162,14 @@ def _summarize(plan: _Plan, columns: dict[str, Any], fixed: Any, window: Array |
 
     def one(columns: dict[str, Array], fixed: Any) -> Any:
         position = jnp.arange(length, dtype=jnp.int32 if length < 2**31 else int)
-        visible = (
-            jnp.ones(length, bool) if window is None else (position >= window[0]) & (position < window[1])
-        )
+        visible = jnp.ones(length, bool) if window is None else (position >= window[0]) & (position < window[1])
         visible &= columns["where"] != 0 if "where" in columns else True
         checks = {name: good for (name, _), good in _row_checks(plan, columns).items()}
         weights = spoil(widen(columns.pop("weights", jnp.ones(1))), checks.get("weights", True))
         weights = jnp.where(visible, jnp.where(checks.get("where", True), weights, jnp.nan), -1)
         columns.pop("where", None)
         codes = jnp.where(checks["groups"], columns.pop("groups"), 0).astype(jnp.int32) if shape else None
-        fixed = jax.tree.map(
-            lambda leaf: jnp.broadcast_to(leaf, shape + leaf.shape[1:]) if shape else leaf[0], fixed
-        )
+        fixed = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape + leaf.shape[1:]) if shape else leaf[0], fixed)
         summary = plan.reducer(widen(columns), weights, Groups(codes, shape), fixed)
         # A row in no group could belong to any.
         return spoil(summary, jnp.all(checks["groups"] | ~visible)) if shape else summary
@@ -198,9 +190,7 @@ def _absorb(plan: _Plan, total: Any, columns: dict[str, Any], fixed: Any, window
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _absorb_whole(
-    plan: _Plan, block: int, total: Any, columns: dict[str, Any], fixed: Any
-) -> tuple[Any, Array]:
+def _absorb_whole(plan: _Plan, block: int, total: Any, columns: dict[str, Any], fixed: Any) -> tuple[Any, Array]:
     """The same for traced or device data. Rows that may be sharded stay whole: blocks would gather them."""
     ranks = dict(plan.ranks)
     long = {name: column for name, column in columns.items() if _has_rows(column, ranks[name])}
@@ -233,9 +223,7 @@ def _all_checks(plan: _Plan, columns: dict[str, Any], fixed: Any) -> list[dict[t
         checks = _row_checks(plan, row) | plan.reducer.checks(data, fixed)
         return [{key: good | (row.get("where", 1) == 0)} for key, good in checks.items()]
 
-    return vectorize(
-        one, (widen(columns), fixed), (dict(plan.ranks), jax.tree.map(lambda v: v.ndim - rank, fixed))
-    )
+    return vectorize(one, (widen(columns), fixed), (dict(plan.ranks), jax.tree.map(lambda v: v.ndim - rank, fixed)))
 
 
 def _explanation(plan: _Plan, rows: Rows, long: list[str], block: int, fixed: Any) -> ValueError:

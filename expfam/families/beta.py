@@ -81,9 +81,7 @@ class Beta(ExponentialFamily):
 
     def _guess(self, mean: Pair) -> Self:
         shortfall = -jnp.expm1(jnp.maximum(*mean)) - jnp.exp(jnp.minimum(*mean))
-        return self._replace(
-            alpha=_start(jnp.exp(mean[0]), shortfall, 2), beta=_start(jnp.exp(mean[1]), shortfall, 2)
-        )
+        return self._replace(alpha=_start(jnp.exp(mean[0]), shortfall, 2), beta=_start(jnp.exp(mean[1]), shortfall, 2))
 
     def _mean_parameters(self) -> Pair:
         return -digamma_difference(self.alpha, self.beta), -digamma_difference(self.beta, self.alpha)
@@ -98,9 +96,7 @@ class Beta(ExponentialFamily):
     def _mode(self) -> Array:
         a, b = self.alpha - 1, self.beta - 1
         inside = (a > 0) & (b > 0)
-        edge = jnp.where(
-            (a <= 0) & (b >= 0) & (a != b), 0.0, jnp.where((b <= 0) & (a >= 0) & (a != b), 1.0, jnp.nan)
-        )
+        edge = jnp.where((a <= 0) & (b >= 0) & (a != b), 0.0, jnp.where((b <= 0) & (a >= 0) & (a != b), 1.0, jnp.nan))
         return jnp.where(inside, a / jnp.where(inside, a + b, 1), edge)
 
     def _centre(self) -> Array:
@@ -126,11 +122,7 @@ class Beta(ExponentialFamily):
         x, y = a / (a + b), b / (a + b)
         near = (jnp.abs(c - a) < c) & (jnp.abs(d - b) < d)
         gap = jnp.where(near, c - a, c) * y - jnp.where(near, d - b, d) * x
-        excess = (
-            excess_divergence(c, a)
-            + excess_divergence(d, b)
-            - excess_divergence(c + d, a + b, (c - a) + (d - b))
-        )
+        excess = excess_divergence(c, a) + excess_divergence(d, b) - excess_divergence(c + d, a + b, (c - a) + (d - b))
         return excess + deviance(c, (c + d) * x, gap) + deviance(d, (c + d) * y, -gap)
 
     def _tails(self, x: Array) -> Pair:

@@ -22,9 +22,7 @@ def times_log(count: Array, logarithm: Array) -> Array:
     return count * jnp.where((count == 0) & (logarithm == -jnp.inf), 0, logarithm)
 
 
-def count_deviance(
-    count: Array, trials: Array, share: Array, log_share: Array, gap: Array | None = None
-) -> Array:
+def count_deviance(count: Array, trials: Array, share: Array, log_share: Array, gap: Array | None = None) -> Array:
     """The deviance of a count from trials × share, also where the share underflows but its log does not."""
     lost = (share == 0) & (log_share > -jnp.inf) & (count > 0)
 

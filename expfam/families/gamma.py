@@ -30,9 +30,7 @@ def at_zero(power: Array, log_factor: Array) -> Array:
 
 def log_gamma_density(a: Array, y: Array, log_y: Array) -> Array:
     """The log density of log y, where y has concentration a and unit rate."""
-    return jnp.where(
-        y > 0, -deviance(a, jnp.where(y > 0, y, 1)), a * (log_y - log(a) + 1)
-    ) - log_gamma_excess(a)
+    return jnp.where(y > 0, -deviance(a, jnp.where(y > 0, y, 1)), a * (log_y - log(a) + 1)) - log_gamma_excess(a)
 
 
 def gamma_kl(a: Array, b: Array, c: Array, d: Array) -> Array:
@@ -63,7 +61,7 @@ class Gamma(ExponentialFamily):
     h(x) = 1, φ(x) = (log x, x), θ = (α − 1, −β), A(θ) = log Γ(α) − α log β, for x > 0.
 
     >>> ef.Gamma.fit([0.5, 1.2, 3.0, 2.2])
-    Gamma(concentration=2.72..., rate=1.5...)
+    Gamma(concentration=2.64029, rate=1.5306)
     """
 
     concentration: Array = parameter(domains.positive)

@@ -68,9 +68,7 @@ class _LocationAndSpread(ExponentialFamily):
         return self._map("_marginals")
 
     def _marginals(self) -> tuple[StudentT, Any]:
-        return StudentT._of(
-            2 * self.alpha, self.loc, jnp.sqrt(self.beta / self.alpha / self.kappa)
-        ), self._spread
+        return StudentT._of(2 * self.alpha, self.loc, jnp.sqrt(self.beta / self.alpha / self.kappa)), self._spread
 
     @property
     def _spread(self) -> Any:

@@ -116,9 +116,7 @@ def _log_scaled(v: Array, x: Array) -> Array:
     reach, series_terms, debye_terms = (32, 50, 11) if x.dtype == np.float64 else (12, 20, 6)
     near = v * v + x * x < reach**2
     series = _by_power_series(v, jnp.where(near, x, 0), series_terms)
-    debye = _by_debye_expansion(
-        v, jnp.where(near, reach, jnp.minimum(x, jnp.finfo(x.dtype).max)), debye_terms
-    )
+    debye = _by_debye_expansion(v, jnp.where(near, reach, jnp.minimum(x, jnp.finfo(x.dtype).max)), debye_terms)
     return _in_domain(v, x, jnp.where(near, series, jnp.where((x == np.inf) & (v > -0.5), -np.inf, debye)))
 
 

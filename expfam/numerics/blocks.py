@@ -104,6 +104,4 @@ def definite_inverse(matrix: Matrix, *, repair: bool) -> tuple[Matrix, Array]:
                 entries[i, j] -= column[i] * column[j] * reciprocal
             else:
                 entries[i, j] = -reciprocal if i == j else entries[i, j] * reciprocal
-    return [
-        [-entries[max(i, j), min(i, j)] * scale[i] * scale[j] for j in indices] for i in indices
-    ], definite
+    return [[-entries[max(i, j), min(i, j)] * scale[i] * scale[j] for j in indices] for i in indices], definite

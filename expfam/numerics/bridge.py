@@ -20,9 +20,7 @@ def _ramp_rule() -> tuple[np.ndarray, np.ndarray]:
     between, widths = (part * _RAMP / 2 for part in np.polynomial.legendre.leggauss(80))
     x, mass = np.r_[integers, between], np.r_[share(integers), widths * share(-between)]
     # In a basis of polynomials orthonormal under that measure, the eigenvalues of x are the nodes.
-    basis, _ = np.linalg.qr(
-        np.sqrt(mass)[:, None] * np.polynomial.legendre.legvander(2 * x / _RAMP, _ORDER - 1)
-    )
+    basis, _ = np.linalg.qr(np.sqrt(mass)[:, None] * np.polynomial.legendre.legvander(2 * x / _RAMP, _ORDER - 1))
     nodes, vectors = np.linalg.eigh(basis.T @ (x[:, None] * basis))
     return nodes, mass.sum() * vectors[0] ** 2
 

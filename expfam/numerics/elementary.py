@@ -98,9 +98,7 @@ def _without_zeros(x: Array, m: Array) -> tuple[Array, Array]:
     return jnp.where(x == 0, 1, x), jnp.where((x == 0) & (m == 0), 1, m)
 
 
-@elementwise(
-    lambda x, m, gap: (x != 0) / _without_zeros(x, m)[0], lambda x, m, gap: -1 / _without_zeros(x, m)[1], None
-)
+@elementwise(lambda x, m, gap: (x != 0) / _without_zeros(x, m)[0], lambda x, m, gap: -1 / _without_zeros(x, m)[1], None)
 def _deviance_slope_in_x(x: Array, m: Array, gap: Array) -> Array:
     near = (jnp.abs(gap) < 0.5 * m) & (x != 0)
     x, m = _without_zeros(x, m)

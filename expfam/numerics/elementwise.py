@@ -19,9 +19,7 @@ def elementwise(*partials: Function | None) -> Callable[[Function], Function]:
     marks an argument that carries no gradient. With no partials, autodiff goes through the body.
     """
 
-    def tangent_rule(
-        function: Function, args: Sequence[Array], tangents: Sequence[Any]
-    ) -> tuple[Array, Array]:
+    def tangent_rule(function: Function, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Array, Array]:
         value = function(*args)
         # Skipping the arguments held fixed keeps an infinite slope in one of them from making 0 × inf.
         terms = [

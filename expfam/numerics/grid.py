@@ -53,10 +53,7 @@ class Grid(NamedTuple):
         """Points (M, k) and their log weights (M,)."""
         shape = self.log_masses.shape
         coordinates, widths = (
-            [
-                jnp.broadcast_to(part.reshape(part.shape + (1,) * (len(shape) - part.ndim)), shape)
-                for part in parts
-            ]
+            [jnp.broadcast_to(part.reshape(part.shape + (1,) * (len(shape) - part.ndim)), shape) for part in parts]
             for parts in zip(*(lines.at(np.arange(shape[0])) for lines in self.axes), strict=True)
         )
         return jnp.stack([z.ravel() for z in coordinates], -1), jnp.ravel(log(reduce(jnp.multiply, widths)))
@@ -66,9 +63,7 @@ class Grid(NamedTuple):
         log_masses, k = self.log_masses, len(self.axes)
         uniform = jax.random.uniform(key, (k + 1, count), log_masses.dtype)
         cumulative = jnp.cumsum(jnp.exp(log_masses - jnp.max(log_masses)))
-        cell = jnp.unravel_index(
-            jnp.searchsorted(cumulative, (1 - uniform[k]) * cumulative[-1]), log_masses.shape
-        )
+        cell = jnp.unravel_index(jnp.searchsorted(cumulative, (1 - uniform[k]) * cumulative[-1]), log_masses.shape)
         coordinates, widths = zip(
             *(
                 _Lines(*(part[..., 0][cell[:j]] for part in lines)).at(cell[j] + uniform[j] - 0.5)
@@ -109,9 +104,7 @@ def fit_grid(log_f: Callable[[Array], Array], k: int, n: int, dtype: np.dtype) -
     axes = tuple(_Lines(*(jnp.full((n,) * j + (1,), value) for value in standard)) for j in range(k))
 
     blank = Grid(axes, jnp.zeros((n,) * k, dtype)), jnp.full((), jnp.inf, dtype)
-    return jax.lax.while_loop(
-        lambda state: state[0], improve, (jnp.asarray(True), jnp.int32(0), axes, *blank)
-    )[3:]
+    return jax.lax.while_loop(lambda state: state[0], improve, (jnp.asarray(True), jnp.int32(0), axes, *blank))[3:]
 
 
 def _error_along(masses: Array) -> Array:
@@ -143,9 +136,7 @@ def _refit(axes: tuple[_Lines, ...], marginals: list[Array], outermost: Array) -
     nearest: tuple[Array, ...] = ()  # for each new line, the indices of the old one closest to it
     for j, (old, masses) in enumerate(zip(axes, marginals, strict=True)):
         moves = (j >= outermost) & (jnp.max(masses, -1, keepdims=True) > 0)
-        new = _Lines(
-            *(jnp.where(moves, a, b)[nearest] for a, b in zip(_fit_lines(old, masses), old, strict=True))
-        )
+        new = _Lines(*(jnp.where(moves, a, b)[nearest] for a, b in zip(_fit_lines(old, masses), old, strict=True)))
         fitted.append(new)
         centre, scale, first, spacing, heavy = (part[nearest] for part in old)
         index = (_unbent(jnp.arcsinh((new.at(np.arange(n))[0] - centre) / scale), heavy) - first) / spacing

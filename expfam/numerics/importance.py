@@ -62,9 +62,7 @@ class Proposal(NamedTuple):
     def carry(self, z: Array) -> tuple[Array, Array]:
         """The proposal's points for standard normal ones, and their log density."""
         y, log_density = self.shaped(z)
-        return self.offset[None, :] + _matmul(y, self.matrix.T), log_density - jnp.linalg.slogdet(
-            self.matrix
-        )[1]
+        return self.offset[None, :] + _matmul(y, self.matrix.T), log_density - jnp.linalg.slogdet(self.matrix)[1]
 
     def propose(self, key: Array, count: int) -> tuple[Array, Array]:
         return self.carry(jax.random.normal(key, (count, len(self.skew)), self.skew.dtype))

@@ -83,9 +83,7 @@ def _log_kernel(a: Array, b: Array, x: Array, y: Array, gap: Array) -> Array:
     # The deviance is homogeneous, and scaling it keeps (a + b)x from underflowing.
     scale = jnp.where(a + b < 1, 1 / jnp.finfo(a.dtype).eps, 1)
     total, gap = (a + b) * scale, gap * scale
-    return (
-        _log_peak(a, b) - (deviance(a * scale, total * x, gap) + deviance(b * scale, total * y, -gap)) / scale
-    )
+    return _log_peak(a, b) - (deviance(a * scale, total * x, gap) + deviance(b * scale, total * y, -gap)) / scale
 
 
 def _log_peak(a: Array, b: Array) -> Array:
@@ -133,9 +131,7 @@ def _evaluate(a: Array, b: Array, x: Array) -> Array:
 
         def density(gap: Array) -> Array:
             left, right = first - gap, second + gap
-            return jnp.exp(-deviance(first, left, gap) - deviance(second, right, -gap)) * (
-                1 / left + 1 / right
-            )
+            return jnp.exp(-deviance(first, left, gap) - deviance(second, right, -gap)) * (1 / left + 1 / right)
 
         mass = expansions.integrate_tail(density, start, side * _deviation(first, second))
         return side * mass * jnp.exp(_log_peak(first, second))

@@ -58,9 +58,7 @@ def cholesky(a: Array) -> Array:
     entries = _entries(a)
     rows: Rows = [[] for _ in range(n)]
     for j in range(n):
-        column = [
-            _less_products(0.5 * (entries[i][j] + entries[j][i]), rows[i], rows[j]) for i in range(j, n)
-        ]
+        column = [_less_products(0.5 * (entries[i][j] + entries[j][i]), rows[i], rows[j]) for i in range(j, n)]
         root = fusable(jnp.sqrt(jnp.where(column[0] > 0, column[0], jnp.nan)))
         scale = fusable(1 / root)
         rows[j].append(root)
@@ -72,9 +70,7 @@ def cholesky(a: Array) -> Array:
 def _solve(t: Array, b: Array, lower: bool) -> Array:
     (t, b), n = _floating(t, b), len(t)
     if t.shape != (n, n) or b.ndim not in (1, 2) or len(b) != n:
-        raise ValueError(
-            f"Cannot solve a system of shape {t.shape} for a right-hand side of shape {b.shape}."
-        )
+        raise ValueError(f"Cannot solve a system of shape {t.shape} for a right-hand side of shape {b.shape}.")
     if not _is_small(t):
         return jax.scipy.linalg.solve_triangular(t, b, lower=lower)
     entries = _entries(t)
@@ -132,9 +128,7 @@ def matmul(a: Array, b: Array) -> Array:
     """a @ b for vectors or matrices, at full precision: a GPU's default for float32 is TF32."""
     if not (_is_small(a) and _is_small(b) and a.shape[-1] == len(b)):
         return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
-    terms = (
-        a[..., k, None] * b[None, k] if a.ndim == b.ndim == 2 else a[..., k] * b[k] for k in range(len(b))
-    )
+    terms = (a[..., k, None] * b[None, k] if a.ndim == b.ndim == 2 else a[..., k] * b[k] for k in range(len(b)))
     return functools.reduce(operator.add, terms)
 
 

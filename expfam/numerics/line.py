@@ -54,9 +54,7 @@ def locate(log_density: LogDensity, low: ArrayLike, high: ArrayLike, integer: bo
     log_error = jnp.max(panels.log_error)
     if integer:
         terms = jax.vmap(partial(_terms, fixed, centre))(origins, ends, directions)
-        nodes, log_weights, log_values = map(
-            jnp.hstack, zip((nodes, log_weights, log_values), terms[:3], strict=True)
-        )
+        nodes, log_weights, log_values = map(jnp.hstack, zip((nodes, log_weights, log_values), terms[:3], strict=True))
         remote = jnp.hstack([remote, jnp.zeros(terms[0].shape, bool)])
         log_error = jnp.maximum(log_error, jnp.max(terms[3]))
 
@@ -198,9 +196,7 @@ class Line:
         ray, edges = jax.tree.map(partial(_of_side, above), (self._panels.ray, self._panels.edges))
         masses = self._masses[:, : self._panels.nodes[0].size].reshape(2, PANELS, -1).sum(2)
         within = ray.direction * (ray.end - x) > 0
-        t = jnp.where(
-            within, jnp.minimum(ray.coordinate(jnp.where(within, x, ray.start)), edges[-1]), edges[-1]
-        )
+        t = jnp.where(within, jnp.minimum(ray.coordinate(jnp.where(within, x, ray.start)), edges[-1]), edges[-1])
         side, panel = above.astype(int), jnp.sum(t >= edges[1:-1])
         a, b = self._panels.edges[side, panel], self._panels.edges[side, panel + 1]
         nodes, log_weights = ray.points(t, b) if outwards else ray.points(a, t)
@@ -218,9 +214,7 @@ class Line:
         first_terms = self._origins[:, None] + directions[:, None] * steps
         first = self._mass_at(first_terms, jnp.where(steps < counts[:, None], 0, -jnp.inf))
         last_terms = self._ends[:, None] - directions[:, None] * steps
-        last = self._mass_at(
-            last_terms, jnp.where((steps < counts[:, None]) & jnp.isfinite(last_terms), 0, -jnp.inf)
-        )
+        last = self._mass_at(last_terms, jnp.where((steps < counts[:, None]) & jnp.isfinite(last_terms), 0, -jnp.inf))
         integral, _, opening, _, closing = jnp.split(
             self._masses, self._panels.nodes[0].size + np.r_[0, _TABLE + len(bridge.NODES) * np.arange(3)], 1
         )
@@ -232,9 +226,7 @@ class Line:
         left = jnp.where(count - taken < _TABLE, count - taken, _TABLE).astype(int)
         in_head = _running_sums(first[:, :_HEAD], outwards=True) + past_head[:, None]
         near_end = count - taken <= _TABLE
-        outer = jnp.where(
-            near_end, _running_sums(last, False)[side, left], in_head[side, jnp.minimum(row, _HEAD)]
-        )
+        outer = jnp.where(near_end, _running_sums(last, False)[side, left], in_head[side, jnp.minimum(row, _HEAD)])
 
         def across(sense: int, needed: Array) -> Array:
             """The bridge from the cut, outwards (+1) or inwards (−1), and the integral past it."""
@@ -247,9 +239,7 @@ class Line:
         far_in, far_out = taken > _TABLE, (taken > _HEAD) & ~near_end
         before = _of_side(above, from_centre[:, _HEAD] + jnp.sum(opening, 1))
         inner = where_needed(far_in, lambda: before + across(-1, far_in), inner)
-        outer = where_needed(
-            far_out, lambda: _of_side(above, jnp.sum(closing, 1)) + across(1, far_out), outer
-        )
+        outer = where_needed(far_out, lambda: _of_side(above, jnp.sum(closing, 1)) + across(1, far_out), outer)
         return inner, outer
 
 

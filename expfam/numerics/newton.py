@@ -113,9 +113,7 @@ def match_moments(
             step = select(far, separate, step)
 
         from_inputs = apply(absolute(tangents), absolute(goal)), apply(absolute(responses), absolute(theta))
-        slope_noise = [
-            a + b + h * jnp.abs(x) for a, b, h, x in zip(*from_inputs, information, u, strict=True)
-        ]
+        slope_noise = [a + b + h * jnp.abs(x) for a, b, h, x in zip(*from_inputs, information, u, strict=True)]
         per_unit = [jnp.where(log, 1, jnp.sqrt(h)) for log, h in zip(logs, information, strict=True)]
         size = largest(map(jnp.multiply, step, per_unit))
         gains = list(map(jnp.multiply, slope, step))
@@ -152,21 +150,15 @@ def maximize(f: Callable[[Array], Array], start: Array) -> Peak:
     rounding = _ROUNDINGS * jnp.finfo(start.dtype).eps
 
     def evaluate(u: Vector) -> _Local:
-        (value, slope), bend = jax.linearize(
-            jax.value_and_grad(lambda v: f(blocks.join(v)).astype(start.dtype)), u
-        )
+        (value, slope), bend = jax.linearize(jax.value_and_grad(lambda v: f(blocks.join(v)).astype(start.dtype)), u)
         # One batched copy of the derivative of `f`, which may be a large graph.
-        hessian = jax.vmap(lambda row: blocks.join(bend(blocks.split(row))[1]))(
-            jnp.diag(jnp.ones_like(start))
-        )
+        hessian = jax.vmap(lambda row: blocks.join(bend(blocks.split(row))[1]))(jnp.diag(jnp.ones_like(start)))
         curvature = [blocks.split(row) for row in -hessian] if u[0].ndim == 0 else [[-hessian]]
         inverse, concave = blocks.definite_inverse(curvature, repair=True)
         step = apply(inverse, slope)
         length = largest(s / (1 + jnp.abs(x)) for s, x in zip(step, u, strict=True))
         decrement = jnp.sqrt(jnp.abs(total(map(jnp.multiply, step, slope))))
-        spacing = largest(
-            x * jnp.sqrt(jnp.abs(h)) for x, h in zip(u, blocks.diagonal(curvature), strict=True)
-        )
+        spacing = largest(x * jnp.sqrt(jnp.abs(h)) for x, h in zip(u, blocks.diagonal(curvature), strict=True))
         size_noise = jnp.minimum(rounding * spacing, 0.1)
         size = jnp.maximum(decrement, length)
         return _Local(value, rounding * jnp.abs(value), step, decrement**2, length, size, size_noise, concave)
@@ -228,9 +220,7 @@ def _ascend(
             further = jnp.minimum(2 * old.reach + 0.5, limit / 12)
         else:
             heading = move
-            persists = (total(map(jnp.multiply, step, old.step)) > 0) & (
-                largest(step) > 0.8 * largest(old.step)
-            )
+            persists = (total(map(jnp.multiply, step, old.step)) > 0) & (largest(step) > 0.8 * largest(old.step))
             further = 2 * old.reach + 1
         reach = jnp.where(accepted & persists & ~settled & (fraction == 1), further, 0)
         reach = jnp.where(~accepted & (old.reach > 2), old.reach / 4, reach)

@@ -130,9 +130,7 @@ class Ray(NamedTuple):
             mild = jnp.all(corrected > weights / 2)
             weights = jnp.where(mild, corrected, weights)
             log_weights += jnp.where(mild, log1p(shift * width * jnp.tanh(-log_odds / 2)), 0)
-        return jnp.where(filled, x, self.start), jnp.where(
-            filled, log_weights + log(width * weights), -jnp.inf
-        )
+        return jnp.where(filled, x, self.start), jnp.where(filled, log_weights + log(width * weights), -jnp.inf)
 
 
 class Panels(NamedTuple):
@@ -234,6 +232,4 @@ def subdivide(log_density: LogDensity, start: Array, end: Array, direction: Arra
     t = lower[:, None] + (upper - lower)[:, None] * _GAUSS.nodes.astype(start.dtype)
     reached = jnp.max(jnp.where(jnp.isfinite(log_weights + log_values), t, 0))
     remote = (t > 0.9 * reached) & (reached > jnp.minimum(deepest / 12, 0.9 * ray.farthest()))
-    return Panels(
-        ray, jnp.append(lower, upper[-1]), nodes, log_weights, log_values, jnp.max(found[1]), remote
-    )
+    return Panels(ray, jnp.append(lower, upper[-1]), nodes, log_weights, log_values, jnp.max(found[1]), remote)

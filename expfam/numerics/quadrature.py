@@ -30,9 +30,7 @@ class _Frame(NamedTuple):
         log_jacobian = jnp.sum(jnp.log(jnp.diagonal(self.root)))
         if self.periodic is not None:
             turn = jnp.abs(step) / np.pi
-            log_jacobian += jnp.sum(
-                jnp.where(self.periodic, 2 * (math.log(2) - jnp.logaddexp(turn, -turn)), 0)
-            )
+            log_jacobian += jnp.sum(jnp.where(self.periodic, 2 * (math.log(2) - jnp.logaddexp(turn, -turn)), 0))
             step = jnp.where(self.periodic, np.pi * jnp.tanh(step / np.pi), step)
         return self.origin + step, log_jacobian
 
@@ -97,13 +95,9 @@ def integrate(
     top = jnp.max(log_masses)
     alive = log_masses - top > 4 * np.log(jnp.finfo(dtype).eps)
     points, log_jacobians = jax.vmap(frame.place)(jnp.where(alive[:, None], z, 0))
-    terms = jnp.where(
-        alive, log_widths + log_jacobians + (jax.vmap(log_f)(points).astype(dtype) - top), -jnp.inf
-    )
+    terms = jnp.where(alive, log_widths + log_jacobians + (jax.vmap(log_f)(points).astype(dtype) - top), -jnp.inf)
     log_sum = jnp.log(jnp.sum(jnp.exp(terms)))
-    error = jnp.where(
-        jnp.isfinite(error) & jnp.isfinite(log_sum), error + jnp.finfo(dtype).eps * jnp.abs(top), jnp.inf
-    )
+    error = jnp.where(jnp.isfinite(error) & jnp.isfinite(log_sum), error + jnp.finfo(dtype).eps * jnp.abs(top), jnp.inf)
     mode = jnp.where(peak.converged, peak.point, jnp.nan)
     return Rule(points, terms - log_sum, top + log_sum, error, mode, frame, proposal)
 

@@ -212,9 +212,7 @@ def _bracketed_search(
         newton = -value / slope
         proposal = jnp.clip(_power_law_step(x, anchor, offset, newton, bend), low, high)
         # Else XLA recomputes these for each part of the state, which costs a fifth of a Gamma quantile.
-        value, slope, bend, newton, proposal = lax.optimization_barrier(
-            (value, slope, bend, newton, proposal)
-        )
+        value, slope, bend, newton, proposal = lax.optimization_barrier((value, slope, bend, newton, proposal))
         sound = (slope > 0) & (slope < jnp.inf) & jnp.isfinite(value)
         # The step is safe to leave unchecked if g is nearly straight in x or in log |x − anchor|.
         bending = jnp.minimum(jnp.abs(bend), jnp.abs(bend + jnp.sign(offset))) * jnp.abs(newton)
@@ -252,9 +250,7 @@ def _power_law_step(x: Array, anchor: Array, offset: Array, newton: Array, bend:
     side = jnp.sign(offset)
     growth = (side + bend) * newton
     log_factor = side * newton * jnp.where(growth == 0, 1, log1p(growth) / growth)
-    curved = jnp.where(
-        log_factor < -0.5, anchor + offset * jnp.exp(log_factor), x + offset * jnp.expm1(log_factor)
-    )
+    curved = jnp.where(log_factor < -0.5, anchor + offset * jnp.exp(log_factor), x + offset * jnp.expm1(log_factor))
     return jnp.where((x != anchor) & ~jnp.isnan(curved), curved, x + jnp.abs(offset) * newton)
 
 

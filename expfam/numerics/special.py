@@ -34,8 +34,7 @@ def _remainder_coefficients(order: int, dtype: np.dtype, power: int = 0) -> list
         z = 1 / (w + 0.5)
         middles = z[:, None] + np.arange(32) + 0.5
         steps = sum(
-            math.perm(j + order - 1, order) / (j + 1) / 2.0**j / middles ** (j + order)
-            for j in range(60, 0, -2)
+            math.perm(j + order - 1, order) / (j + 1) / 2.0**j / middles ** (j + order) for j in range(60, 0, -2)
         )
         tail = sum(
             c * math.perm(2 * k + order, order) / (z + 32) ** (2 * k + 1 + order)
@@ -147,9 +146,7 @@ def log_factorial_excess(k: Array) -> Array:
     At k = 0 the slope leaves out the infinite −log k, as that of `deviance` does, so their sum's is true.
     """
     r, capped = _reciprocal(k + 1), _at_most(k, 1e30)
-    value = (
-        capped * log1p(_reciprocal(capped)) + 0.5 * log(k + 1) + (r * _remainder(0, r) + (_HALF_LOG_2PI - 1))
-    )
+    value = capped * log1p(_reciprocal(capped)) + 0.5 * log(k + 1) + (r * _remainder(0, r) + (_HALF_LOG_2PI - 1))
     return jnp.where(k == 0, 0, _nonnegative(k, value))
 
 

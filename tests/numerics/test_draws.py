@@ -17,9 +17,7 @@ NAN = np.nan
 
 
 def assert_uniform(columns):
-    p_values = [
-        stats.kstest(column, "uniform").pvalue for column in np.reshape(columns, (len(columns), -1)).T
-    ]
+    p_values = [stats.kstest(column, "uniform").pvalue for column in np.reshape(columns, (len(columns), -1)).T]
     assert min(p_values) > LEVEL, p_values
 
 

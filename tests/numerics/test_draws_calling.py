@@ -76,9 +76,7 @@ def test_single_precision():
     assert x.dtype == k.dtype == np.float32
     jitter = np.random.default_rng(0).random(k.shape)
     k = k.astype(float)
-    levels = np.hstack(
-        [special.gammainc(a, x), stats.poisson.cdf(k, rate) - jitter * stats.poisson.pmf(k, rate)]
-    )
+    levels = np.hstack([special.gammainc(a, x), stats.poisson.cdf(k, rate) - jitter * stats.poisson.pmf(k, rate)])
     assert min(stats.kstest(column, "uniform").pvalue for column in levels.T) > 1e-4
 
 

@@ -15,9 +15,7 @@ SIGNED = np.concatenate([WIDE, -RNG.uniform(0, 1, 200), -(10 ** RNG.uniform(-300
 
 def exact(function, *args):
     with mp.workdps(60):
-        return np.array(
-            [float(function(*(mp.mpf(float(x)) for x in row))) for row in zip(*args, strict=True)]
-        )
+        return np.array([float(function(*(mp.mpf(float(x)) for x in row))) for row in zip(*args, strict=True)])
 
 
 @pytest.mark.parametrize(
@@ -53,9 +51,7 @@ def test_limits(function, args, expected):
 @pytest.mark.parametrize(("dtype", "span", "rtol"), [(np.float64, 300, 2e-14), (np.float32, 35, 2e-6)])
 def test_deviance_is_relatively_accurate_everywhere(dtype, span, rtol):
     x = 10 ** np.concatenate([RNG.uniform(-span, span, 200), RNG.uniform(-8, 15, 600)])
-    steps = RNG.choice([-1, 1], 600) * 10 ** np.concatenate(
-        [RNG.uniform(-15, 0, 200), RNG.uniform(-2, 0, 400)]
-    )
+    steps = RNG.choice([-1, 1], 600) * 10 ** np.concatenate([RNG.uniform(-15, 0, 200), RNG.uniform(-2, 0, 400)])
     x, m = (
         x.astype(dtype),
         np.append(10 ** RNG.uniform(-span, span, 200), x[200:] * (1 + steps)).astype(dtype),

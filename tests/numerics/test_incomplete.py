@@ -168,9 +168,7 @@ def test_second_derivative_in_the_shape():
     a, x = np.array([0.01, 2.5, 2.5, 1500.0]), np.array([0.5, 1.0, 9.0, 1520.0])
     curvature = jax.jit(jax.vmap(jax.grad(jax.grad(lambda a, x: gamma_tails(a, x)[0]))))(a, x)
     with mp.workdps(30):
-        expected = [
-            float(mp.diff(lambda a, x=x: exact_gamma(a, x)[0], a, 2)) for a, x in zip(a, x, strict=True)
-        ]
+        expected = [float(mp.diff(lambda a, x=x: exact_gamma(a, x)[0], a, 2)) for a, x in zip(a, x, strict=True)]
     assert_allclose(curvature, expected, rtol=1e-8)
 
 

@@ -181,22 +181,16 @@ def test_sums_against_adding_every_term(form, a, b, low, high):
     k = np.arange(low, high + 1, dtype=float)
     values = np.asarray(form(k, float(a), float(b)))
     p = special.softmax(values)
-    picks = np.clip(
-        [0, 1, 100, len(k) // 3, len(k) // 2, *(len(k) - np.array([200, 167, 50, 2, 1]))], 0, len(k) - 1
-    )
+    picks = np.clip([0, 1, 100, len(k) // 3, len(k) // 2, *(len(k) - np.array([200, 167, 50, 2, 1]))], 0, len(k) - 1)
     log_total, _, mean, _, mode, tails = discrete(form, a, b, low, high, k[picks])
     assert_allclose([log_total, mean[0]], [special.logsumexp(values), p @ k], rtol=1e-10, atol=1e-10)
     assert mode == k[values.argmax()]
-    assert_allclose(
-        tails, np.array([[p[: i + 1].sum(), p[i + 1 :].sum()] for i in picks]).T, rtol=1e-9, atol=1e-290
-    )
+    assert_allclose(tails, np.array([[p[: i + 1].sum(), p[i + 1 :].sum()] for i in picks]).T, rtol=1e-9, atol=1e-290)
 
 
 def test_a_zeta_law():
     log_total, error, mean, _, _, tails = discrete(power, 1.2, 0, 1, INF, 1e20)
-    assert_allclose(
-        [log_total, tails[1][0]], [np.log(special.zeta(1.2)), 5e-4 / special.zeta(1.2)], rtol=1e-10
-    )
+    assert_allclose([log_total, tails[1][0]], [np.log(special.zeta(1.2)), 5e-4 / special.zeta(1.2)], rtol=1e-10)
     assert error < 1e-10 < 1e-2 < mean[1]
 
 
@@ -212,9 +206,7 @@ def test_derivatives():
     assert_allclose(third, special.polygamma(2, a / 2) / 8, rtol=1e-9)
     x = np.array([1e-3, 2.0, 9.0, 1e200, -1.0])
     slopes = jax.jit(jax.vmap(jax.grad(lambda a, x: line(a).tails(x)[1], (0, 1)), (None, 0)))(3.0, x)
-    in_a = [
-        float(mpmath.diff(lambda a, v=v: mpmath.gammainc(a / 2, v**2, regularized=True), 3)) for v in x[:3]
-    ]
+    in_a = [float(mpmath.diff(lambda a, v=v: mpmath.gammainc(a / 2, v**2, regularized=True), 3)) for v in x[:3]]
     assert_allclose(slopes[0][:4], [*in_a, 0], rtol=1e-8)
     assert_allclose(slopes[1], [*-stats.chi(3, scale=0.5**0.5).pdf(x[:3]), 0, 0], rtol=1e-8, atol=1e-100)
 

@@ -18,9 +18,7 @@ CONCENTRATIONS = [1e-3, 0.05, 1.0, 3.0, 1e3, 1e6, 1e10]
 
 def solve(natural, log_partition, logarithmic, targets, start=0.0):
     def one(target):
-        return match_moments(
-            natural, log_partition, target, jnp.zeros(len(logarithmic)) + start, np.array(logarithmic)
-        )
+        return match_moments(natural, log_partition, target, jnp.zeros(len(logarithmic)) + start, np.array(logarithmic))
 
     return map(np.asarray, jax.jit(jax.vmap(one))(np.asarray(targets)))
 
@@ -102,9 +100,7 @@ def test_inverse_gaussian():
 
 
 def test_von_mises_from_the_opposite_side():
-    kappa, direction = zip(
-        *itertools.product(CONCENTRATIONS[:-1], [[-1, 0], [0, 1], [-0.8, 0.6]]), strict=True
-    )
+    kappa, direction = zip(*itertools.product(CONCENTRATIONS[:-1], [[-1, 0], [0, 1], [-0.8, 0.6]]), strict=True)
     targets = (special.i1e(kappa) / special.i0e(kappa))[:, None] * direction
 
     def natural(u):
@@ -125,9 +121,7 @@ def test_a_curved_family_has_exact_derivatives():
         return jax.jit(jax.vmap(lambda t: (jnp.cos(f(t)), jax.grad(f)(t), jax.hessian(f)(t))))
 
     targets = np.array([[0.3, 0.8], [-0.9, 0.0], [1e-3, -2e-3]])
-    for got, want in zip(
-        summary(angle)(targets), summary(lambda t: jnp.arctan2(t[1], t[0]))(targets), strict=True
-    ):
+    for got, want in zip(summary(angle)(targets), summary(lambda t: jnp.arctan2(t[1], t[0]))(targets), strict=True):
         assert_allclose(got, want, rtol=1e-9, atol=1e-9)
 
 

@@ -95,13 +95,7 @@ def test_gamma_prior():
     def reference(nu, logs, total):
         def marginal(u):
             a = np.exp(u)
-            return (
-                a * logs
-                - nu * special.gammaln(a)
-                + special.gammaln(nu * a + 1)
-                - (nu * a + 1) * np.log(total)
-                + u
-            )
+            return a * logs - nu * special.gammaln(a) + special.gammaln(nu * a + 1) - (nu * a + 1) * np.log(total) + u
 
         return log_trapezoid(marginal, -40, 15)
 
@@ -119,9 +113,7 @@ def test_normal_prior_is_a_funnel():
 def test_von_mises_prior_over_one_turn():
     def log_f(u, nu, length):
         kappa = jnp.exp(u[1])
-        return (
-            nu * (kappa * (length * jnp.cos(u[0] - 3) - 1) - jnp.log(jax.scipy.special.i0e(kappa))) + 2 * u[1]
-        )
+        return nu * (kappa * (length * jnp.cos(u[0] - 3) - 1) - jnp.log(jax.scipy.special.i0e(kappa))) + 2 * u[1]
 
     def reference(nu, length):
         def radial(u):
@@ -158,9 +150,7 @@ def test_heavy_tails_and_improper_integrands():
     got, error = planar(heavy_tails, rise, fall, df)
     want = special.betaln(rise[:4], fall[:4]) + special.betaln(0.5, df[:4] / 2)
     check(got[:3], error[:3], want[:3])
-    assert (
-        abs(got[3] - want[3]) < min(error[3], 1e-6) and error[3] < 1e-5
-    )  # the estimate is cautious on Cauchy tails
+    assert abs(got[3] - want[3]) < min(error[3], 1e-6) and error[3] < 1e-5  # the estimate is cautious on Cauchy tails
     assert np.all(error[4:] > 1e-2)
 
 
@@ -169,9 +159,7 @@ def test_derivatives_survive_overflow_at_far_nodes():
         return integrate(lambda u: a * u[0] - jnp.exp(u[0]) * a, jnp.zeros(1)).log_integral
 
     a = np.array([0.01, 4.0])
-    assert_allclose(
-        jax.jit(jax.vmap(jax.hessian(log_integral)))(a), special.polygamma(1, a) - 1 / a, rtol=1e-6
-    )
+    assert_allclose(jax.jit(jax.vmap(jax.hessian(log_integral)))(a), special.polygamma(1, a) - 1 / a, rtol=1e-6)
 
 
 def test_draws_from_a_funnel_in_float32():
@@ -179,9 +167,7 @@ def test_draws_from_a_funnel_in_float32():
         return normal_prior(u, 0.5, 0.0, 2.0)
 
     with jax.enable_x64(False):
-        u = jax.jit(lambda key: draw(log_f, integrate(log_f, jnp.zeros(2)), key, (100_000,)))(
-            jax.random.key(0)
-        )
+        u = jax.jit(lambda key: draw(log_f, integrate(log_f, jnp.zeros(2)), key, (100_000,)))(jax.random.key(0))
     loc, log_scale = np.asarray(u, float).T
     assert stats.kstest(np.exp(-2 * log_scale), stats.gamma(1.75, scale=2).cdf).pvalue > 1e-3
     assert stats.kstest(loc * np.exp(-log_scale), stats.norm(0, 2**0.5).cdf).pvalue > 1e-3

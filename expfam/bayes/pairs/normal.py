@@ -36,7 +36,7 @@ for joint in (NormalGamma, NormalInverseGamma):
         Normal,
         joint,
         over=("loc", "scale"),
-        link=(lambda sign: lambda t: ((t[2], -t[1] / 2), (t[3] - sign * t[0]) / 2))(joint._power),
-        parameters=(lambda sign: lambda z: {"loc": z[0], "scale": z[1] ** (-sign / 2)})(joint._power),
+        link=lambda t, sign=joint._power: ((t[2], -t[1] / 2), (t[3] - sign * t[0]) / 2),
+        parameters=lambda z, sign=joint._power: {"loc": z[0], "scale": z[1] ** (-sign / 2)},
         predictive=lambda p: StudentT._of(2 * p.alpha, p.loc, jnp.sqrt(p.beta / p.alpha * (1 + 1 / p.kappa))),
     )

@@ -52,24 +52,18 @@ def _product(word: Array, multiplier: np.uint32) -> tuple[Array, Array]:
 
 
 @jax.jit
-def uniform_pair(
-    key: Array, element: Array, stream: Array | int, attempt: Array | int
-) -> tuple[Array, Array]:
+def uniform_pair(key: Array, element: Array, stream: Array | int, attempt: Array | int) -> tuple[Array, Array]:
     """Two uniforms on (0, 1), of 64 bits each, independent across elements, streams and attempts."""
     data = jax.random.key_data(key)
     if data.ndim != 1:
-        raise ValueError(
-            f"key must be one key, not an array of shape {data.shape[:-1]}: use jax.vmap over keys"
-        )
+        raise ValueError(f"key must be one key, not an array of shape {data.shape[:-1]}: use jax.vmap over keys")
     widest = jax.dtypes.canonicalize_dtype(np.uint64)
     # Kinds of key have one to four words. Those that Philox's own key has no room for offset its counter.
     words = [data[i].astype(widest) if i < data.size else jnp.zeros((), widest) for i in range(4)]
     element, stream, attempt = (jnp.asarray(field).astype(widest) for field in (element, stream, attempt))
     # The shift gives 0, but stops XLA from hoisting each round's key out of a loop into a kernel of its own,
     # which adds a fifth to the compile time.
-    a, b, c, d = philox(
-        [word ^ (attempt >> 31) for word in words[:2]], (element, attempt, stream ^ words[2], words[3])
-    )
+    a, b, c, d = philox([word ^ (attempt >> 31) for word in words[:2]], (element, attempt, stream ^ words[2], words[3]))
     return _open_unit(a, b), _open_unit(c, d)
 
 

@@ -35,7 +35,5 @@ def sampler(function: Callable[..., Array]) -> Callable[..., Array]:
 def aligned(parameter: Array, shape: Shape) -> Array:
     """A parameter with the rank of `shape`, but not broadcast to it, so that shared set-up runs only once."""
     if jnp.broadcast_shapes(parameter.shape, shape) != shape:
-        raise ValueError(
-            f"a parameter of shape {parameter.shape} does not broadcast to the draws' shape {shape}"
-        )
+        raise ValueError(f"a parameter of shape {parameter.shape} does not broadcast to the draws' shape {shape}")
     return parameter.reshape((1,) * (len(shape) - parameter.ndim) + parameter.shape)

@@ -39,9 +39,7 @@ def binomial(key: Array, n: Array, p: Array, q: Array, shape: Shape) -> Array:
     return binomial_from_stream(key, 0, n, p, q, shape)
 
 
-def binomial_from_stream(
-    key: Array, stream: Array | int, n: Array, p: Array, q: Array, shape: Shape
-) -> Array:
+def binomial_from_stream(key: Array, stream: Array | int, n: Array, p: Array, q: Array, shape: Shape) -> Array:
     """Binomial draws that are independent from one of the key's streams to the next."""
     n, p, q = (aligned(lax.stop_gradient(parameter), shape) for parameter in (n, p, q))
     rarer = jnp.minimum(p, q)

@@ -19,9 +19,7 @@ from expfam.numerics.elementary import log, log1p
 @sampler
 def von_mises(key: Array, concentration: Array, shape: Shape) -> Array:
     """Von Mises angles about 0, in [−π, π]."""
-    angle = 2 * jnp.arctan(
-        _half_tangent(key, jnp.full_like(concentration, 2, shape=()), concentration, shape)
-    )
+    angle = 2 * jnp.arctan(_half_tangent(key, jnp.full_like(concentration, 2, shape=()), concentration, shape))
     side, _ = uniforms(key, shape)
     return jnp.where(side < 0.5, -angle, angle)
 
@@ -77,9 +75,7 @@ def _implicit_gradient(primals: tuple[Array, ...], tangents: tuple[Array, ...]) 
 
         def integrand(h: Array) -> Array:
             s, c = quarter_sine(start + h), quarter_sine(1 - start - h)
-            log_ratio = (dimension - 2) * log(s * c / (sine * cosine)) - 2 * concentration * (
-                s * s - sine * sine
-            )
+            log_ratio = (dimension - 2) * log(s * c / (sine * cosine)) - 2 * concentration * (s * s - sine * sine)
             return jnp.where(power == 1, centre - 2 * s * s, 1) * jnp.exp(log_ratio)
 
         return integral(integrand, jnp.clip(direction * reach, -start, 1 - start))

@@ -26,9 +26,7 @@ def gamma(key: Array, concentration: Array, shape: Shape) -> Array:
     """Gamma draws of rate 1, no smaller than the least normal float."""
     a = aligned(concentration, shape)
     factor = _factor(key, a, shape)
-    return where_needed(
-        a < 1, lambda: _above_zero(factor * jnp.exp(_exponent(uniform(key, shape), a))), factor
-    )
+    return where_needed(a < 1, lambda: _above_zero(factor * jnp.exp(_exponent(uniform(key, shape), a))), factor)
 
 
 @sampler

@@ -1,0 +1,1 @@
+"""Times expfam beside its peers: `python -m benchmarks --help`."""

@@ -1,0 +1,1 @@
+"""The workloads that have speed targets. Each module has a generator `workloads()`."""
