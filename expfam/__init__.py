@@ -36,4 +36,5 @@ from expfam.families.multinomial import Categorical, Multinomial
 from expfam.families.normal import Normal
 from expfam.families.normal_gamma import NormalGamma, NormalInverseGamma
 from expfam.families.poisson import Poisson
+from expfam.laws.mixture import Mixture
 from expfam.laws.student_t import StudentT

@@ -1,0 +1,264 @@
+"""Finite mixtures of any distributions."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+from jax.scipy.special import ndtri
+
+from expfam.core import domains
+from expfam.core.arrays import shape_of
+from expfam.core.batched import Shape, broadcast_shapes, spread, vectorize
+from expfam.core.distribution import Distribution
+from expfam.core.forms import Probabilities, Shares
+from expfam.core.parameters import parameter, show
+from expfam.core.parametrized import answer_dtype
+from expfam.numerics import draws
+from expfam.numerics.elementary import log
+from expfam.numerics.roots import invert_tails
+
+
+class Mixture(Distribution):
+    """`Mixture(weights | logits, components)`: p(x) = Σₖ wₖ pₖ(x).
+
+    Args:
+        weights: Shares that sum to 1, of shape `(*batch, K)`.
+        components: A distribution of batch shape `(*batch, K)`, or a list of K distributions of batch shape
+            `batch`, which may be of different families.
+        logits: Log weights, up to a constant, in place of `weights`.
+
+    >>> d = ef.Mixture([0.25, 0.75], ef.Normal([0.0, 4.0], 1.0))
+    >>> print(d.mean(), d.variance())
+    3.0 4.0
+    """
+
+    weights: Array = parameter(Probabilities())
+
+    def __init__(self, weights: Any = None, components: Any = None, *, logits: Any = None) -> None:
+        super().__init__(weights, logits=logits)
+        shares, components = self._parts["weights"], _gathered(components)
+        *own, size = shape_of(shares.weight)
+        listed = isinstance(components, tuple)
+        count = len(components) if listed else components.batch_shape[-1]
+        if count != size:
+            raise ValueError(f"there are {size} weights, but {count} components along the last batch axis")
+        shapes = [law.batch_shape for law in components] if listed else [components.batch_shape[:-1]]
+        shape = broadcast_shapes(tuple(own), *shapes)
+        if listed:
+            components = tuple(spread(law, law._batch_rank, shape) for law in components)
+        else:
+            components = spread(components, components._batch_rank - 1, shape)
+        self.__dict__["_parts"] = {"weights": spread(shares, len(own), shape), "components": components}
+
+    @classmethod
+    def _of_logits(cls, logits: Array, components: Any) -> Self:
+        """A mixture from values that the engine computed: neither checked nor broadcast."""
+        return cls._assemble({"weights": Shares(jnp.ones_like(logits), logits), "components": components})
+
+    @property
+    def components(self) -> Any:
+        """The components along their last batch axis, or a tuple of them if their families differ."""
+        return self._parts["components"]
+
+    def responsibilities(self, x: Any) -> Array:
+        """P(component k | x) = wₖ pₖ(x) / p(x), along a new last axis. It is NaN where p(x) is 0.
+
+        >>> print(ef.Mixture([0.25, 0.75], ef.Normal([0.0, 4.0], 1.0)).responsibilities(2.0).round(9))
+        [0.25 0.75]
+        """
+        return self._map_values("_responsibilities", x)
+
+    def marginals(self) -> tuple["Mixture", ...]:
+        """For components that are joint laws, the mixture that each part of their value follows.
+
+        >>> ef.Mixture([0.5, 0.5], ef.NormalGamma(0.0, 1.0, [2.0, 3.0], 1.0)).marginals()[1]
+        Mixture(weights=[0.5, 0.5], components=Gamma(concentration=[2, 3], rate=[1, 1]))
+        """
+        laws = self.components
+        parts = zip(*(law.marginals() for law in laws), strict=True) if isinstance(laws, tuple) else laws.marginals()
+        return tuple(self._with(components=part) for part in parts)
+
+    def __repr__(self) -> str:
+        if not all(isinstance(leaf, Array | np.ndarray) for leaf in self._parts["weights"]):
+            return f"Mixture({self._parts})"
+        return f"Mixture(weights={show(self.weights)}, components={self.components!r})"
+
+    @property
+    def _batch_rank(self) -> int:
+        return len(shape_of(self._parts["weights"].weight)) - 1
+
+    @property
+    def _dtype(self) -> Any:
+        dtype = answer_dtype([self.components])
+        return answer_dtype([self._parts["weights"]]) if dtype is None else dtype
+
+    def _checked_leaves(self) -> Any:
+        return self._parts["weights"], [law._checked_leaves() for law in self._kinds()]
+
+    def _kinds(self) -> tuple[Any, ...]:
+        return self.components if isinstance(self.components, tuple) else (self.components,)
+
+    def _sample(self, key: Array, shape: Shape) -> Any:
+        first, second = jax.random.split(key)
+        weights = self._parts["weights"].p
+        index = draws.categorical(first, weights, shape).astype(int)
+        if isinstance(self.components, tuple):
+            keys = jax.random.split(second, len(self.components))
+            drawn = [law._sample(own, shape) for law, own in zip(self.components, keys, strict=True)]
+            values = _picked(jax.tree.map(lambda *x: jnp.stack(x, len(shape)), *drawn), len(shape), index)
+        else:
+            values = _picked(self.components, self._batch_rank, index)._sample(second, shape)
+        rank, _, whole = self._facts()
+        return _moving_with_weights(weights, self, values) if rank == 0 and not whole else values
+
+    # The rest is written for one mixture.
+
+    def _each(self, function: Callable[[Any], Any]) -> Any:
+        """`function` of each component, along a new first axis."""
+        if isinstance(self.components, tuple):
+            return jax.tree.map(lambda *values: jnp.stack(values), *map(function, self.components))
+        values = vectorize(lambda law: jax.tree.map(jnp.asarray, function(law)), (self.components,))
+        return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (self._dimension, *leaf.shape[1:])), values)
+
+    def _average(self, values: Any) -> Any:
+        return weighted_mean(self._parts["weights"].p, values)
+
+    def _representatives(self) -> list[Any]:
+        """One member of each family among the components."""
+        laws = self.components
+        return list(laws) if isinstance(laws, tuple) else [jax.tree.map(lambda leaf: leaf[0], laws)]
+
+    @property
+    def support(self) -> Any:  # type: ignore[override]
+        """The least interval that holds every scalar component's support."""
+        supports = [law.support for law in self._representatives()]
+        first = supports[0]
+        if first.event_rank != 0 or first.periodic:
+            return first
+        lows, highs = [own.low for own in supports], [own.high for own in supports]
+        each = self._each(lambda law: (jnp.asarray(law.support.low, float), jnp.asarray(law.support.high, float)))
+        low = min(lows) if all(isinstance(end, int | float) for end in lows) else jnp.min(each[0])
+        high = max(highs) if all(isinstance(end, int | float) for end in highs) else jnp.max(each[1])
+        return domains.Integers(low, high) if first.discrete else domains.Interval(low, high)
+
+    def _event_shape(self) -> Any:
+        return self._representatives()[0]._event_shape()
+
+    def _log_joint(self, x: Any) -> Array:
+        log_weights = self._parts["weights"].log_p
+        return jnp.where(log_weights == -jnp.inf, -jnp.inf, log_weights + self._each(lambda law: law._log_density(x)))
+
+    def _log_density(self, x: Any) -> Array:
+        return log_sum(self._log_joint(x))
+
+    _log_prob = _log_density
+
+    def _responsibilities(self, x: Any) -> Array:
+        return jax.nn.softmax(self._log_joint(x))
+
+    def _tails(self, x: Array) -> tuple[Array, Array]:
+        return self._average(self._each(lambda law: law._all_tails(x)))
+
+    def _quantile(self, p: Array, q: Array) -> Array:
+        support = self.support
+        if support.discrete:
+            return super()._quantile(p, q)
+        guess = jax.lax.stop_gradient(self._mean() + jnp.sqrt(self._variance()) * ndtri(p))
+        return invert_tails(lambda x: (*self._tails(x), self._log_prob(x)), p, q, support.low, support.high, guess)
+
+    def _mean(self) -> Any:
+        return self._average(self._each(lambda law: law._mean()))
+
+    def _gaps(self) -> Any:
+        """Each component's mean less the mixture's. An infinite mean has an infinite variance to show for it."""
+        means = self._each(lambda law: law._mean())
+        return jax.tree.map(lambda own, mean: jnp.where(jnp.isinf(mean), 0, own - mean), means, self._average(means))
+
+    def _variance(self) -> Any:
+        within = self._each(lambda law: law._variance())
+        return self._average(jax.tree.map(lambda own, gap: own + (gap * gap.conj()).real, within, self._gaps()))
+
+    def _covariance(self) -> Array:
+        within, gaps = self._each(lambda law: law._covariance()), self._gaps()
+        return self._average(within + gaps[:, :, None] * gaps[:, None, :])
+
+    def _centre(self) -> Any:
+        heaviest = jnp.argmax(self._parts["weights"].p)
+        return jax.tree.map(lambda leaf: leaf[heaviest], self._each(lambda law: law._centre()))
+
+
+def weighted_mean(weights: Array, values: Any) -> Any:
+    """Σ w v along the first axis of every leaf. What has no weight does not count, even if it is infinite."""
+
+    def one(leaf: Array) -> Array:
+        w = weights.reshape(-1, *[1] * (leaf.ndim - 1))
+        return jnp.sum(w * jnp.where((w == 0) & ~jnp.isfinite(leaf), 0, leaf), 0)
+
+    return jax.tree.map(one, values)
+
+
+def log_sum(terms: Array) -> Array:
+    """log Σ exp(terms). Unlike JAX's, its gradient is finite where every term is −inf."""
+    top = jax.lax.stop_gradient(jnp.max(terms))
+    finite = jnp.isfinite(top)
+    total = log(jnp.sum(jnp.exp(jnp.where(finite, terms - top, 0))))
+    return jnp.where(jnp.any(jnp.isnan(terms)), jnp.nan, top + total)
+
+
+def _gathered(components: Any) -> Any:
+    """One distribution with a last batch axis of components or, where families differ, a tuple."""
+    if isinstance(components, Distribution):
+        if not components._batch_rank:
+            raise ValueError(f"components must have a batch axis, with one entry for each weight: got {components!r}")
+        return components
+    if not (isinstance(components, Sequence) and components and all(isinstance(c, Distribution) for c in components)):
+        raise TypeError(f"components must be a batched distribution or a list of distributions, not {components!r}")
+    if len({law._facts() for law in components}) > 1:
+        kinds = " and ".join(dict.fromkeys(type(law).__name__ for law in components))
+        raise ValueError(f"components must have one event shape, and be all discrete or all continuous; got {kinds}")
+    shape = broadcast_shapes(*(law.batch_shape for law in components))
+    layouts = {
+        (jax.tree.structure(law), *(shape_of(leaf)[law._batch_rank :] for leaf in jax.tree.leaves(law)))
+        for law in components
+    }
+    if len(layouts) > 1:
+        return tuple(components)
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves, len(shape)), *(law.broadcast(shape) for law in components))
+
+
+def _picked(tree: Any, axis: int, index: Array) -> Any:
+    """Each leaf's entries along `axis` at `index`, whose last axes broadcast against the axes before it."""
+
+    def one(leaf: Array) -> Array:
+        leaf = leaf.reshape((1,) * (index.ndim - axis) + leaf.shape)
+        place = index.reshape(index.shape + (1,) * (leaf.ndim - index.ndim))
+        return jnp.take_along_axis(leaf, place, index.ndim, mode="clip").squeeze(index.ndim)
+
+    return jax.tree.map(one, tree)
+
+
+@jax.custom_jvp
+def _moving_with_weights(weights: Array, mixture: Mixture, x: Array) -> Array:
+    """Scalar draws, with the derivative in the weights that holds their cdf fixed."""
+    return x
+
+
+@functools.partial(_moving_with_weights.defjvp, symbolic_zeros=True)
+def _(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    (_, mixture, x), (change, _, moved) = primals, tangents
+    moved = jnp.zeros_like(x) if isinstance(moved, SymbolicZero) else moved
+    if isinstance(change, SymbolicZero):
+        return x, moved
+
+    def slopes(one: Mixture, x: Array) -> Array:
+        lower, upper = one._each(lambda law: law._all_tails(x))
+        return jnp.where(one._average(lower) < 0.5, -lower, upper) * jnp.exp(-one._log_density(x))
+
+    return x, moved + jnp.sum(
+        vectorize(slopes, (mixture, x)) * jnp.broadcast_to(change, (*x.shape, change.shape[-1])), -1
+    )
