@@ -5,6 +5,7 @@ from expfam import precision  # isort: skip
 from expfam.bayes import linked, pairs
 from expfam.bayes.conjugate import Conjugate
 from expfam.bayes.pair import conjugate_pair
+from expfam.bayes.priors import Flat, Jeffreys, NaturalPrior
 from expfam.core.batched import concatenate, where
 from expfam.core.distribution import Distribution
 from expfam.core.domains import (
