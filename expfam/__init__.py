@@ -34,8 +34,11 @@ from expfam.families.beta import Beta, Dirichlet
 from expfam.families.binomial import Bernoulli, Binomial
 from expfam.families.gamma import Exponential, Gamma, InverseGamma
 from expfam.families.multinomial import Categorical, Multinomial
+from expfam.families.multivariate_normal import MultivariateNormal, affine_moments
 from expfam.families.normal import Normal
 from expfam.families.normal_gamma import NormalGamma, NormalInverseGamma
 from expfam.families.poisson import Poisson
+from expfam.families.wishart import InverseWishart, Wishart
 from expfam.laws.mixture import Mixture
+from expfam.laws.multivariate_student_t import MultivariateStudentT
 from expfam.laws.student_t import StudentT

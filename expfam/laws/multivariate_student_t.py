@@ -1,0 +1,62 @@
+"""Student's t law of a vector."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from expfam.core import domains
+from expfam.core.batched import Shape, vectorize
+from expfam.core.distribution import Distribution
+from expfam.core.forms import Factored
+from expfam.core.parameters import parameter
+from expfam.numerics import draws, factors, linalg
+from expfam.numerics.elementary import log, log1p
+from expfam.numerics.special import digamma_difference, log_gamma_ratio
+
+
+class MultivariateStudentT(Distribution):
+    """`MultivariateStudentT(df, loc, scale | scale_tril)`: p(x) ∝ (1 + q / ν)^(−(ν + d) / 2).
+
+    q = (x − loc)ᵀ S⁻¹ (x − loc). `scale` is the shape matrix S, so the covariance is S ν / (ν − 2).
+
+    >>> print(ef.MultivariateStudentT(4.0, np.zeros(2), np.eye(2)).variance())
+    [2. 2.]
+    """
+
+    df: Array = parameter(domains.positive)
+    loc: Array = parameter(domains.real_vector)
+    scale: Array = parameter(Factored("scale_tril"))
+    scale_tril: Array
+    support = domains.real_vector
+
+    def _log_normalizer(self) -> Array:
+        half = self._dimension / 2
+        volume = half * log(jnp.pi * self.df) + linalg.log_det_from_factor(self.scale_tril) / 2
+        return volume - log_gamma_ratio(self.df / 2, half)
+
+    def _log_prob(self, x: Array) -> Array:
+        distance = factors.squared_distance(self.scale_tril, x - self.loc)
+        return -(self.df + len(x)) / 2 * log1p(distance / self.df) - self._log_normalizer()
+
+    def _mean(self) -> Array:
+        return jnp.where(self.df > 1, self.loc, jnp.nan)
+
+    def _covariance(self) -> Array:
+        finite = self.scale * (self.df / jnp.where(self.df > 2, self.df - 2, 1))
+        infinite = jnp.eye(self._dimension, dtype=bool) & (self.df > 1)
+        return jnp.where(self.df > 2, finite, jnp.where(infinite, jnp.inf, jnp.nan))
+
+    def _mode(self) -> Array:
+        return self.loc
+
+    _centre = _mode
+
+    def _entropy(self) -> Array:
+        half = self._dimension / 2
+        return (self.df / 2 + half) * digamma_difference(self.df / 2, half) + self._log_normalizer()
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        first, second = jax.random.split(key)
+        widening = jnp.sqrt(self.df / 2) * jax.lax.rsqrt(draws.gamma(first, self.df / 2, shape))
+        noise = widening[..., None] * draws.normal(second, (*shape, self._dimension))
+        return vectorize(lambda law, z: law.loc + linalg.matmul(law.scale_tril, z), (self, noise), (0, 1))
