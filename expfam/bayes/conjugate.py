@@ -137,7 +137,7 @@ class Conjugate(Model):
         >>> print(f"{jnp.exp(ef.Conjugate(ef.Bernoulli, ef.Beta(1, 1)).log_predictive([1, 1])):.4f}")
         0.3333
         """
-        new = self._summarize((x,), options, False, None)
+        new = self._read((x,), options)
         new._check_determined()
         return self._map("_log_predictive", new)
 

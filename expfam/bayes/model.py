@@ -11,6 +11,7 @@ import numpy as np
 from expfam.core.arrays import all_of, select, widen
 from expfam.core.batched import Batched, Shape, batch_index, broadcast_shapes, spread, take
 from expfam.core.errors import failed, is_traced, spoil
+from expfam.core.streams import fold
 from expfam.core.summary import Summary
 
 
@@ -20,6 +21,9 @@ class Model(Batched):
     Every leaf has the model's batch axes. `_static` is a subclass's own facts, then a flag for each batch
     axis along which the prior was copied, so that `prior` can give it back in its own shape.
     """
+
+    #: How many arrays the data are.
+    _arity = 1
 
     @classmethod
     def _start(cls, facts: Any, prior: Any, known: Batched, blank: Summary, batch_shape: Shape = ()) -> Self:
@@ -55,9 +59,12 @@ class Model(Batched):
         if not any(copied) or not jax.tree.leaves(prior):
             return prior
         first = jax.tree.map(lambda leaf: leaf[tuple(slice(1 if flag else None) for flag in copied)], prior)
-        if failed(_differs(prior, first)):  # `at[i].set` gave one element a prior of its own
+        # `at[i].set`, `where` and `concatenate` can give elements priors of their own.
+        varies = _differs(prior, first)
+        if failed(varies):
             return prior
-        return jax.tree.map(lambda leaf: leaf[(0,) * (*copied, False).index(False)], first)
+        first = jax.tree.map(lambda leaf: leaf[(0,) * (*copied, False).index(False)], first)
+        return spoil(first, ~varies) if is_traced(varies) else first
 
     @property
     def statistics(self) -> Any:
@@ -86,7 +93,7 @@ class Model(Batched):
         >>> ef.Conjugate(ef.Bernoulli, ef.Beta(1, 1)).update([1, 1, 0]).remove([1]).posterior
         Beta(alpha=2, beta=2)
         """
-        return self._holding(self.statistics - self._summarize(data, options, False, None))
+        return self._holding(self.statistics - self._read(data, options))
 
     def forget(self, factor: Any) -> Self:
         """Scale the weight of all the data so far, and leave the prior as it is.
@@ -130,7 +137,7 @@ class Model(Batched):
     def at(self) -> "_Indexer":
         """`model.at[i].observe(x)`, `.update(x)`, `.remove(x)` and `.set(model)` change one element.
 
-        Inside `jit` their cost does not grow with the batch. `remove` here undoes `observe`.
+        Inside `jit` their cost does not grow with the batch. `remove` here undoes `observe` or `update`.
 
         >>> arms = ef.Conjugate(ef.Bernoulli, ef.Beta(1, 1), batch_shape=(3,))
         >>> arms.at[1].observe(1).posterior
@@ -150,9 +157,7 @@ class Model(Batched):
 
     @classmethod
     def _reconciled(cls, items: Sequence[Self]) -> Sequence[Self]:
-        if len({item._static[1] for item in items}) == 1 and not is_traced([i._parts["prior"] for i in items]):
-            return items
-        return items if len({id(i._parts["prior"]) for i in items}) == 1 else [item._flagged(()) for item in items]
+        return items if len({item._static[1] for item in items}) == 1 else [item._flagged(()) for item in items]
 
     def _copied(self) -> tuple[bool, ...]:
         """The flags, aligned on the right: `vmap` and `scan` add and remove axes on the left."""
@@ -169,7 +174,11 @@ class Model(Batched):
 
     def _absorb(self, data: tuple, options: dict[str, Any], single: bool) -> Self:
         start = None if "_is_new" in self.__dict__ else self.statistics
-        return self._holding(self._summarize(data, options, single, start))
+        return self._holding(self._read(data, options, single, start))
+
+    def _read(self, data: tuple, options: dict[str, Any], single: bool = False, start: Summary | None = None) -> Any:
+        """`_summarize` for data that may come as a stream of chunks."""
+        return fold(lambda d, o, total: self._summarize(d, o, single, total), data, options, start, self._arity)
 
     def _holding(self, statistics: Summary) -> Self:
         """The model with these statistics, which may widen it."""
@@ -212,7 +221,10 @@ class _Element:
 
     def remove(self, *data: Any, **options: Any) -> Any:
         taken = self._taken()
-        return self._store(statistics=taken.statistics - taken._summarize(data, options, True, None))
+        removed = taken._summarize(data, options, True, None)
+        if removed._batch_rank > taken._batch_rank:
+            removed = taken._summarize(data, options, False, None)
+        return self._store(statistics=taken.statistics - removed)
 
     def set(self, model: Model) -> Any:
         if type(model) is not type(self._model) or model._static[0] != self._model._static[0]:

@@ -13,7 +13,7 @@ from expfam.core.arrays import as_array, namespace, shape_of
 from expfam.core.batched import Shape, broadcast_shapes
 from expfam.core.errors import bad_value, is_traced
 
-ROW_OPTIONS = ("weights", "where", "groups", "num_groups", "levels")
+ROW_OPTIONS = ("weights", "where", "groups", "num_groups", "levels", "progress", "in_stream")
 
 
 class Rows(NamedTuple):
@@ -27,6 +27,7 @@ class Rows(NamedTuple):
     length: int
     batch_shape: Shape  # without the groups
     num_groups: int | None
+    progress: bool = False
 
 
 def read_rows(
@@ -40,6 +41,8 @@ def read_rows(
     groups: Any = None,
     num_groups: int | None = None,
     levels: Any = None,
+    progress: bool = False,
+    in_stream: bool = False,
 ) -> Rows:
     """Read named values, each with its event rank, for a model of batch shape `model_shape`.
 
@@ -73,6 +76,8 @@ def read_rows(
         columns["where"], ranks["where"] = _hide(columns.get("where", True), mask, len(batch_shape)), 0
     if groups is not None:
         along = model_shape[0] if len(model_shape) > len(batch_shape) else None
+        if in_stream and all(hint is None for hint in (num_groups, levels, along)):
+            raise ValueError("one chunk cannot show how many groups there are: give num_groups= or levels=")
         columns["groups"], num_groups = _codes(groups, num_groups, levels, along, length, columns.get("where"))
         ranks["groups"] = 0
     elif num_groups is not None or levels is not None:
@@ -86,7 +91,7 @@ def read_rows(
             "or x[:, None] to give every element all the rows."
         )
     broadcast_shapes(full_shape, model_shape)
-    return Rows(columns, tuple(ranks.items()), length, batch_shape, num_groups)
+    return Rows(columns, tuple(ranks.items()), length, batch_shape, num_groups, progress)
 
 
 def _batch_shape(name: str, column: Any, rank: int, first: str, length: int, is_data: bool) -> Shape:

@@ -17,6 +17,7 @@ from expfam.core.errors import FitError, at_index, failed, spoil
 from expfam.core.known import Known
 from expfam.core.parametrized import evaluate
 from expfam.core.statistics import Statistics
+from expfam.core.streams import fold
 from expfam.core.summarizing import (
     Summarizer,
     check_known,
@@ -208,7 +209,8 @@ class ExponentialFamily(Algebra):
         """N and φ(D) of data of shape `(N, *batch, *event)`.
 
         Args:
-            x: A list, or a NumPy, JAX, pandas or polars array. The mask of a masked array counts.
+            x: A list, or a NumPy, JAX, pandas or polars array. The mask of a masked array counts. Or an
+                iterator of such chunks, read in constant memory; `progress=True` shows a bar.
             **options: `weights` (frequencies) and `where` (a mask), of shape `(N,)` or `(N, *batch)`.
                 `groups`, as codes with `num_groups` or as labels with `levels`, adds a leading batch axis.
                 A parameter's name makes it known: one value, or laid out like `weights`.
@@ -365,8 +367,11 @@ def _from_moments(member: Algebra, known: tuple[str, ...], moments: Any, count: 
 
 
 def _summarize(family: type[Algebra], x: Any, options: dict[str, Any], with_base: bool) -> Statistics:
-    rows, dimension = read_data(family, x, options)
-    return accumulate(Summarizer(family, dimension, with_base), rows, fixed={})
+    def step(data: tuple, options: dict[str, Any], start: Statistics | None) -> Statistics:
+        rows, dimension = read_data(family, *data, options, start and start._static[1])  # type: ignore[arg-type]
+        return accumulate(Summarizer(family, dimension, with_base), rows, start, fixed={})
+
+    return fold(step, (x,), options, None)
 
 
 @jax.jit

@@ -15,6 +15,7 @@ from expfam.core.batched import Shape, vectorize
 from expfam.core.data import Rows, on_host
 from expfam.core.domains import integers, nonnegative
 from expfam.core.errors import bad_value, failed, is_traced, spoil
+from expfam.core.streams import with_progress
 from expfam.core.summary import CONFLICT, combine, is_spoilt
 
 _CPU_BLOCK = 2**17  # numbers in a block: about what the cache holds
@@ -84,7 +85,8 @@ def accumulate(reducer: Reducer, rows: Rows, start: Any = None, fixed: Any = Non
     # Under a trace, Python's loop over blocks would be unrolled into the caller's program.
     if rows.length == 0 or (long and all(map(on_host, columns.values())) and not is_traced(start, fixed)):
         total = start
-        for piece, window in _host_blocks(columns, long, rows.length, row_size, block):
+        blocks = _host_blocks(columns, long, rows.length, row_size, block)
+        for piece, window in with_progress(list(blocks), rows.progress, "block"):
             total, fault = _absorb(plan, total, piece, fixed, window)
     else:
         total, fault = _absorb_whole(plan, block, start, columns, fixed)

@@ -19,9 +19,11 @@ _ATANH_TAIL = tuple(2 / k for k in range(3, 21, 2))  # (2 atanh(s) − 2s) / s³
 
 def _log_from_bits(x: Array, x_minus_one: Array | None = None) -> Array:
     """log x in float64, from x = 2ᵉ (1 + f) with 1 + f in [√½, √2) and log(1 + f) = 2 atanh(f / (2 + f))."""
-    bits = lax.bitcast_convert_type(x, np.int64)
-    exponent = (bits - _ROOT_HALF_BITS) >> 52
-    f = lax.bitcast_convert_type(bits - (exponent << 52), np.float64) - 1
+    exponent = (lax.bitcast_convert_type(x, np.int64) - _ROOT_HALF_BITS) >> 52
+    # A product keeps the derivative that a bit cast would lose, where `scan` drops the custom rule.
+    halves = (exponent >> 1, exponent - (exponent >> 1))
+    first, second = (lax.bitcast_convert_type((1023 - half) << 52, np.float64) for half in halves)
+    f = x * first * second - 1
     if x_minus_one is not None:
         f = lax.select(exponent == 0, x_minus_one, f)
     s = fusable(f / (2 + f))
