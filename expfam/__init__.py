@@ -4,6 +4,7 @@ from expfam import precision  # isort: skip
 
 from expfam.bayes import linked, pairs
 from expfam.bayes.conjugate import Conjugate
+from expfam.bayes.linear_gaussian import LinearGaussian
 from expfam.bayes.pair import conjugate_pair
 from expfam.bayes.priors import Flat, Jeffreys, NaturalPrior
 from expfam.core.batched import concatenate, where
@@ -33,10 +34,12 @@ from expfam.core.statistics import Statistics
 from expfam.families.beta import Beta, Dirichlet
 from expfam.families.binomial import Bernoulli, Binomial
 from expfam.families.gamma import Exponential, Gamma, InverseGamma
+from expfam.families.lkj import LKJ
 from expfam.families.multinomial import Categorical, Multinomial
 from expfam.families.multivariate_normal import MultivariateNormal, affine_moments
 from expfam.families.normal import Normal
 from expfam.families.normal_gamma import NormalGamma, NormalInverseGamma
+from expfam.families.normal_wishart import NormalInverseWishart, NormalWishart
 from expfam.families.poisson import Poisson
 from expfam.families.wishart import InverseWishart, Wishart
 from expfam.laws.mixture import Mixture

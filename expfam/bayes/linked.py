@@ -50,6 +50,8 @@ def _update(pair: Pair, prior: Any, statistics: Statistics) -> _Update:
         return about(0.0)
     # About the posterior's own location every square is added and none subtracted, so find that first.
     rough = about(statistics._origin())
+    if prior._tilts_about_any_origin:
+        return rough
     return about(jax.lax.stop_gradient(rough.origin + rough.posterior._location()))
 
 

@@ -34,6 +34,8 @@ class Algebra(Distribution):
 
     #: The keyword that gives `_dimension` where data do not show it.
     _dimension_keyword: ClassVar[str | None] = None
+    #: Whether `_tilted` keeps its digits however far the location is from the origin.
+    _tilts_about_any_origin: ClassVar[bool] = False
 
     def _partition(self, theta: Any) -> Array:
         """A(θ) as an integral or sum, for a family that leaves it out."""

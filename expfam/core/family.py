@@ -261,8 +261,8 @@ class ExponentialFamily(Algebra):
         if strict and failed(fault):
             raise FitError(
                 f"{cls.__name__} has no maximum-likelihood estimate for these data"
-                f"{at_index(fitting.failures(members))}: there are too few rows, or too little spread among them. "
-                "Add data, fix a parameter, use a prior, or pass strict=False for NaN."
+                f"{at_index(fitting.failures(members))}: there are too few rows, or too little spread among them "
+                "(as when columns are collinear). Add data, fix a parameter, use a prior, or pass strict=False for NaN."
             )
         return members
 

@@ -52,6 +52,10 @@ class Parametrized(Batched):
         if events:
             self._check_event_shapes(events)
         self.__dict__.update(_parts=hold_all(tuple(keywords), values), _static=tuple(static))
+        self._check_together()
+
+    def _check_together(self) -> None:
+        """The constructor's last step, for a condition that ties parameters: raise, or spoil a traced part."""
 
     @classmethod
     def _bind(cls, positional: tuple, named: dict[str, Any]) -> dict[str, Any]:

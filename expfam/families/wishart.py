@@ -5,19 +5,22 @@ Gaussian. Each gamma term takes the form that does not cancel at large df.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from expfam.core import domains
 from expfam.core.batched import Shape, vectorize
+from expfam.core.errors import bad_value, is_traced, spoil
 from expfam.core.family import ExponentialFamily
 from expfam.core.forms import Factored
 from expfam.core.parameters import parameter
 from expfam.families.gamma import Pair, log_gamma_density
+from expfam.laws.multivariate_student_t import MultivariateStudentT
 from expfam.numerics import draws, factors, linalg
 from expfam.numerics.elementary import deviance, log, log1p
 from expfam.numerics.special import digamma_excess, excess_divergence, log_gamma_excess, log_multigamma
@@ -25,16 +28,8 @@ from expfam.numerics.special import digamma_excess, excess_divergence, log_gamma
 _LOG_2, _LOG_PI = math.log(2), math.log(math.pi)
 
 
-def df_from_gap(mean_log_det: Array, log_det_of_mean: Array, dimension: int) -> Array:
-    """The df at which a Wishart has these E[log det X] and log det E[X]; NaN for a gap that rounding could make."""
-    gap, halves = log_det_of_mean - mean_log_det, jnp.arange(dimension) / 2
-    gap = jnp.where(gap > 1e3 * jnp.finfo(gap.dtype).eps * (dimension + jnp.abs(mean_log_det)), gap, jnp.nan)
-
-    def gap_at(least: Array) -> Array:
-        shapes = least + halves[::-1]
-        return jnp.sum(log1p(halves / shapes) - digamma_excess(shapes))
-
-    # The least gamma shape lies between 1 / (2 gap) and d (d + 3) / (4 gap). Bisect, then polish.
+def least_shape(gap_at: Callable[[Array], Array], gap: Array, dimension: int) -> Array:
+    """Solve gap_at(b) = gap, for a falling function that lies between 1 / (2b) and d (d + 3) / (4b)."""
     target, span = jax.lax.stop_gradient(gap), math.log(dimension * (dimension + 3) / 2)
 
     def bisect(step: Array, low: Array) -> Array:
@@ -45,10 +40,36 @@ def df_from_gap(mean_log_det: Array, log_det_of_mean: Array, dimension: int) -> 
         value, slope = jax.jvp(gap_at, (least,), (least,))
         return least * slope / (slope + value - gap)
 
-    return 2 * jax.lax.fori_loop(0, 3, polish, jax.lax.fori_loop(0, 12, bisect, 0.5 / target)) + (dimension - 1)
+    return jax.lax.fori_loop(0, 3, polish, jax.lax.fori_loop(0, 12, bisect, 0.5 / target))
 
 
-class _Bartlett(ExponentialFamily):
+class MatrixDegrees(ExponentialFamily):
+    """A family whose `df` must exceed d − 1, where d is the size of its matrix `scale`."""
+
+    def _check_together(self) -> None:
+        df, floor = self._parts["df"], self._dimension - 1
+        good = df > floor
+        if is_traced(good):
+            self._parts["df"] = spoil(df, good)
+        elif not np.all(good):
+            raise bad_value("df", df, good, f"above {floor}, which is one less than the size of scale")
+
+    @classmethod
+    def _template(cls, dimension: int) -> Self:
+        return super()._template(dimension)._raised(1)
+
+    def _raised(self, sign: int) -> Self:
+        return self._with(df=self._parts["df"] + sign * (self._dimension - 1))
+
+    def _free(self, known: Collection[str] = ()) -> Array:
+        return ExponentialFamily._free(self._raised(-1), known)
+
+    def _at_free(self, u: Array, known: Collection[str] = ()) -> Self:
+        member = super()._at_free(u, known)
+        return member if "df" in known else member._raised(1)
+
+
+class _Bartlett(MatrixDegrees):
     """X, where X ** `_power` is Wishart with scale matrix S ** `_power`."""
 
     df: Array = parameter(domains.positive)
@@ -85,7 +106,8 @@ class _Bartlett(ExponentialFamily):
 
     def _from_natural(self, theta: Pair) -> Self:
         factor = (factors.inverse_factor if self._power > 0 else linalg.cholesky)(-2 * theta[1])
-        return self._replace(df=self._power * (2 * theta[0] + self._dimension + 1), scale_tril=factor)
+        df = self._power * (2 * theta[0] + self._dimension + 1)
+        return self._replace(df=spoil(df, df > self._dimension - 1), scale_tril=factor)
 
     def _tilted(self, change: Pair) -> Self:
         if self._power > 0:
@@ -95,15 +117,22 @@ class _Bartlett(ExponentialFamily):
         return self._replace(df=self.df + 2 * self._power * change[0], scale_tril=factor)
 
     def _from_mean(self, mean: Pair) -> Self:
-        log_det = linalg.log_det_from_factor(linalg.cholesky(mean[1]))
-        df = df_from_gap(self._power * mean[0], log_det, self._dimension)
-        return self._replace(df=df)._with_mean(mean[1])
+        d, halves, factor = self._dimension, self._halves, linalg.cholesky(mean[1])
+        gap = linalg.log_det_from_factor(factor) - self._power * mean[0]
+        # Rounding in a log determinant grows with the matrix's condition number.
+        rounding = jnp.sum(linalg.invert_lower(factor) ** 2 * jnp.diagonal(mean[1])[None]) + jnp.abs(mean[0])
+        gap = jnp.where(gap > 1e3 * jnp.finfo(gap.dtype).eps * rounding, gap, jnp.nan)
+
+        def gap_at(least: Array) -> Array:
+            shapes = least + halves[::-1]
+            return jnp.sum(log1p(halves / shapes) - digamma_excess(shapes))
+
+        return self._replace(df=2 * least_shape(gap_at, gap, d) + (d - 1))._with_mean(mean[1])
 
     def _with_mean(self, mean: Array) -> Self:
         """The member of this df in which X ** `_power` has this mean."""
-        return self._replace(
-            scale_tril=(linalg.cholesky if self._power > 0 else factors.inverse_factor)(mean / self.df)
-        )
+        factor = (linalg.cholesky if self._power > 0 else factors.inverse_factor)(mean / self.df)
+        return self._replace(scale_tril=spoil(factor, self.df > self._dimension - 1))
 
     def _from_mean_given(self, mean: Pair, known: Collection[str]) -> Self | None:
         return self._with_mean(mean[1]) if "df" in known else None
@@ -112,6 +141,13 @@ class _Bartlett(ExponentialFamily):
         """With the scale known, E[log det X] is near d log(df − d + 1) beyond the scale's share."""
         excess = self._power * (mean[0] - linalg.log_det_from_factor(self.scale_tril)) / self._dimension
         return self._replace(df=self._dimension - 0.5 + jnp.exp(excess))
+
+    def _student(self, loc: Array, multiple: Any) -> MultivariateStudentT:
+        """The law of a Gaussian about `loc` whose precision is X ** `_power` / `multiple`."""
+        df, factor = self.df - (self._dimension - 1), self.scale_tril
+        if self._power > 0:  # the inverse's last row may dwarf the others, and QR is exact with it first
+            factor = factors.lower_factor(linalg.invert_lower(factor)[::-1].T)
+        return MultivariateStudentT._of(df, loc, scale_tril=factor * jnp.sqrt(multiple / df))
 
     def _mean_log_det(self) -> Array:
         spread = jnp.sum(digamma_excess(self._shapes) + log(2 * self._shapes))
