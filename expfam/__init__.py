@@ -33,15 +33,25 @@ from expfam.core.parameters import parameter
 from expfam.core.statistics import Statistics
 from expfam.families.beta import Beta, Dirichlet
 from expfam.families.binomial import Bernoulli, Binomial
+from expfam.families.continuous_bernoulli import ContinuousBernoulli
 from expfam.families.gamma import Exponential, Gamma, InverseGamma
+from expfam.families.gamma_powers import Chi, ChiSquare, HalfNormal, Rayleigh, Weibull
+from expfam.families.heavy_tailed import BetaPrime, Levy, Pareto
+from expfam.families.inverse_gaussian import InverseGaussian
+from expfam.families.laplace import Laplace
 from expfam.families.lkj import LKJ
+from expfam.families.log_normal import LogNormal
 from expfam.families.multinomial import Categorical, Multinomial
 from expfam.families.multivariate_normal import MultivariateNormal, affine_moments
+from expfam.families.negative_binomial import Geometric, Logarithmic, NegativeBinomial
 from expfam.families.normal import Normal
 from expfam.families.normal_gamma import NormalGamma, NormalInverseGamma
 from expfam.families.normal_wishart import NormalInverseWishart, NormalWishart
 from expfam.families.poisson import Poisson
 from expfam.families.wishart import InverseWishart, Wishart
+from expfam.laws.lomax import Lomax
 from expfam.laws.mixture import Mixture
 from expfam.laws.multivariate_student_t import MultivariateStudentT
-from expfam.laws.student_t import StudentT
+from expfam.laws.polya import BetaBinomial, BetaNegativeBinomial, DirichletMultinomial
+from expfam.laws.student_t import LogStudentT, StudentT
+from expfam.laws.uniform import Uniform

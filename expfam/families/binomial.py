@@ -1,7 +1,9 @@
 """Successes in one trial or in several."""
 
+import math
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -11,8 +13,7 @@ from expfam.core.family import ExponentialFamily
 from expfam.core.forms import Chance, Probability
 from expfam.core.parameters import parameter
 from expfam.numerics import draws
-from expfam.numerics.control import where_needed
-from expfam.numerics.elementary import deviance, log, softplus
+from expfam.numerics.elementary import deviance, softplus
 from expfam.numerics.incomplete_beta import beta_tails
 from expfam.numerics.special import log_factorial_excess, log_gamma
 
@@ -22,24 +23,39 @@ def times_log(count: Array, logarithm: Array) -> Array:
     return count * jnp.where((count == 0) & (logarithm == -jnp.inf), 0, logarithm)
 
 
+def _log_floor(share: Array) -> float:
+    """The log of a share so small that its product with a number of trials could underflow."""
+    limits = jnp.finfo(share.dtype)
+    return math.log(limits.tiny / limits.eps)
+
+
 def count_deviance(count: Array, trials: Array, share: Array, log_share: Array, gap: Array | None = None) -> Array:
     """The deviance of a count from trials × share, also where the share underflows but its log does not."""
-    lost = (share == 0) & (log_share > -jnp.inf) & (count > 0)
-
-    def from_log() -> Array:
-        safe_count, safe_trials = jnp.where(lost, count, 1), jnp.where(lost, trials, 1)
-        return safe_count * (log(safe_count / safe_trials) - jnp.where(lost, log_share, 0) - 1)
-
-    return where_needed(lost, from_log, deviance(count, jnp.where(lost, 1, trials * share), gap))
+    floor = _log_floor(share)
+    lost = (log_share < floor) & (log_share > -jnp.inf) & (count > 0)
+    beyond = count * jnp.where(lost, floor - log_share, 0)
+    return deviance(count, trials * jnp.where(lost, math.exp(floor), share), gap) + beyond
 
 
-def binomial_deviance(chance: Chance, successes: Array, failures: Array) -> Array:
-    """How far the log-likelihood of these counts is below its maximum."""
+def binomial_deviance(chance: Chance, successes: Array, failures: Array, gap: Array | None = None) -> Array:
+    """How far the log-likelihood of these counts is below its maximum. `gap` is the successes less their mean."""
     trials, (log_p, log_q) = successes + failures, chance.logs
-    gap = successes * chance.q - failures * chance.p
-    return count_deviance(successes, trials, chance.p, log_p, gap) + count_deviance(
-        failures, trials, chance.q, log_q, -gap
-    )
+    gap = successes * chance.q - failures * chance.p if gap is None else gap
+    of_successes = count_deviance(successes, trials, chance.p, log_p, gap)
+    return of_successes + count_deviance(failures, trials, chance.q, log_q, -gap)
+
+
+def chance_gap(own: Chance, other: Chance) -> Array:
+    """p − p′, from the exact difference of the probabilities or of the logits. It carries no gradient."""
+    step = other.tilt - own.tilt
+    plain = jnp.where(own.p < 0.5, own.p - other.p, other.q - own.q)
+    by_logits = (own.weight == other.weight) & (jnp.abs(step) < 1)
+    return jax.lax.stop_gradient(jnp.where(by_logits, -own.p * other.q * jnp.expm1(step), plain))
+
+
+def chance_kl(own: Chance, other: Chance) -> Array:
+    """The KL divergence between single trials."""
+    return binomial_deviance(other, own.p, own.q, chance_gap(own, other))
 
 
 class _Trials(ExponentialFamily):
@@ -76,7 +92,7 @@ class _Trials(ExponentialFamily):
         return jnp.maximum(jnp.ceil((self._size() + 1) * self._chance.p) - 1, 0)
 
     def _kl(self, other: Self) -> Array:
-        return self._size() * binomial_deviance(other._chance, self._chance.p, self._chance.q)
+        return self._size() * chance_kl(self._chance, other._chance)
 
 
 class Bernoulli(_Trials):

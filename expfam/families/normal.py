@@ -1,6 +1,7 @@
 """The Gaussian law of a scalar."""
 
 import math
+from collections.abc import Collection
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -65,6 +66,11 @@ class Normal(ExponentialFamily):
 
     def _from_mean(self, mean: Pair) -> Self:
         return self._replace(loc=mean[0], scale=jnp.sqrt(resolved_variance(mean[1], mean[0] ** 2)))
+
+    def _from_mean_given(self, mean: Pair, known: Collection[str]) -> Self:
+        if "scale" in known:
+            return self._replace(loc=mean[0])
+        return self._replace(scale=jnp.sqrt(mean[1] + self.loc * (self.loc - 2 * mean[0])))
 
     def _log_prob(self, x: Array) -> Array:
         return -0.5 * ((x - self.loc) / self.scale) ** 2 - log(self.scale) - HALF_LOG_2PI

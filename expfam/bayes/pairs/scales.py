@@ -1,0 +1,42 @@
+"""Priors on scales, or on a power v of one. An InverseGamma's statistics are t = (log v, 1 / v)."""
+
+import math
+
+import jax.numpy as jnp
+
+from expfam.bayes.pair import conjugate_pair
+from expfam.families.gamma import InverseGamma
+from expfam.families.gamma_powers import HalfNormal, Rayleigh, Weibull
+from expfam.families.laplace import Laplace
+
+conjugate_pair(
+    Weibull,
+    InverseGamma,
+    over="scale",
+    link=lambda t: (-t[1], t[0]),
+    parameters=lambda v, concentration: {"scale": v ** (1 / concentration)},
+    pseudo_counts=lambda p: (p.concentration - 1, p.scale),
+)
+conjugate_pair(
+    Rayleigh,
+    InverseGamma,
+    over="scale",
+    link=lambda t: (-t[1] / 2, t[0]),
+    parameters=lambda v: {"scale": jnp.sqrt(v)},
+    pseudo_counts=lambda p: (p.concentration - 1, 2 * p.scale),
+)
+conjugate_pair(
+    HalfNormal,
+    InverseGamma,
+    over="scale",
+    link=lambda t: (-t[1] / 2, t[0] / 2),
+    parameters=lambda v: {"scale": jnp.sqrt(v)},
+    pseudo_counts=lambda p: (2 * (p.concentration - 1), 2 * p.scale),
+)
+conjugate_pair(
+    Laplace,
+    InverseGamma,
+    over="scale",
+    link=lambda t: (-t[1], t[0] + math.log(2)),
+    pseudo_counts=lambda p: (p.concentration - 1, p.scale),
+)

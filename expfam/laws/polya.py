@@ -1,0 +1,177 @@
+"""Counts whose chances are Beta or Dirichlet: the laws of Pólya's urn.
+
+The mass is the likelihood times the prior over the posterior, at the posterior's mean. Written in deviances
+and the excess of log Γ, it has no large terms to cancel.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from expfam.core import domains
+from expfam.core.batched import Shape
+from expfam.core.distribution import Distribution
+from expfam.core.parameters import parameter
+from expfam.families.beta import Beta, Dirichlet
+from expfam.families.heavy_tailed import above, draw_log_odds
+from expfam.families.multinomial import Multinomial
+from expfam.numerics import draws
+from expfam.numerics.control import where_needed
+from expfam.numerics.elementary import deviance, log1p
+from expfam.numerics.special import digamma_difference, log_factorial_excess, log_gamma_excess
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
+
+
+def _category_term(x: Array, a: Array, n: Array, total: Array) -> Array:
+    """The part of the log mass from a category with count x of n, and concentration a of `total`."""
+    share, gap = (a + x) / (total + n), x * (total / (total + n)) - a * (n / (total + n))
+    excess = log_gamma_excess(a + x) - log_gamma_excess(a) - log_factorial_excess(x)
+    return excess - deviance(x, n * share, gap) - deviance(a, total * share, -gap)
+
+
+def _shared_term(n: Array, total: Array) -> Array:
+    return log_factorial_excess(n) + log_gamma_excess(total) - log_gamma_excess(total + n)
+
+
+def _unless_nearly_sure(value: Array, unanimous: Array, a: Array, others: Array, n: Array) -> Array:
+    """Where all n fall in one category almost surely, the log mass is tiny: an integral of ψ keeps its digits."""
+
+    def integral() -> Array:
+        short, long = jnp.where(others < n, others, n), jnp.where(others < n, n, others)
+        return -short * jnp.sum(_WEIGHTS / 2 * digamma_difference(a + short * (_NODES + 1) / 2, long))
+
+    return where_needed(unanimous & (value > -0.01), integral, value)
+
+
+def _log_beta_binomial(x: Array, y: Array, a: Array, b: Array) -> Array:
+    """The log mass of x successes and y failures, which need not be whole."""
+    n, total = x + y, a + b
+    value = _category_term(x, a, n, total) + _category_term(y, b, n, total) + _shared_term(n, total)
+    return _unless_nearly_sure(value, (x == 0) | (y == 0), jnp.where(y == 0, a, b), jnp.where(y == 0, b, a), n)
+
+
+class BetaBinomial(Distribution):
+    """`BetaBinomial(total_count, alpha, beta)`: the successes in n trials whose one chance is Beta(α, β).
+
+    p(x) = C(n, x) B(α + x, β + n − x) / B(α, β), for x in {0, …, n}.
+
+    >>> print(ef.BetaBinomial(4, 1.0, 1.0).prob(3).round(9))
+    0.2
+    """
+
+    total_count: Array = parameter(domains.nonnegative_integer)
+    alpha: Array = parameter(domains.positive)
+    beta: Array = parameter(domains.positive)
+
+    @property
+    def support(self) -> domains.Domain:  # type: ignore[override]
+        return domains.integers(0, self.total_count)
+
+    def _log_prob(self, x: Array) -> Array:
+        return _log_beta_binomial(x, self.total_count - x, self.alpha, self.beta)
+
+    def _mean(self) -> Array:
+        return self.total_count * self.alpha / (self.alpha + self.beta)
+
+    def _variance(self) -> Array:
+        n = self.total_count
+        return n * (self.alpha + self.beta + n) * Beta._of(self.alpha, self.beta)._variance()
+
+    def _mode(self) -> Array:
+        n, a, b = self.total_count, self.alpha - 1, self.beta - 1
+        peak = jnp.clip(jnp.ceil((n * a - b) / jnp.where(a + b > 0, a + b, 1)), 0, n)
+        return jnp.where(a + b > 0, peak, jnp.where(a > b, n, 0))
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        first, second = jax.random.split(key)
+        logit = draw_log_odds(first, self.alpha, self.beta, shape)
+        return draws.binomial(second, self.total_count, jax.nn.sigmoid(logit), jax.nn.sigmoid(-logit), shape)
+
+
+class BetaNegativeBinomial(Distribution):
+    """`BetaNegativeBinomial(successes, alpha, beta)`: the failures before r successes whose chance is Beta(α, β).
+
+    p(x) = C(x + r − 1, x) B(α + r, β + x) / B(α, β), for x in {0, 1, …}.
+
+    >>> print(ef.BetaNegativeBinomial(2.0, 4.0, 6.0).mean())
+    4.0
+    """
+
+    successes: Array = parameter(domains.positive)
+    alpha: Array = parameter(domains.positive)
+    beta: Array = parameter(domains.positive)
+    support = domains.nonnegative_integer
+
+    def _log_prob(self, x: Array) -> Array:
+        return _log_beta_binomial(self.successes, x, self.alpha, self.beta) - log1p(x / self.successes)
+
+    def _mean(self) -> Array:
+        return self.successes * self.beta / above(self.alpha, 1)
+
+    def _variance(self) -> Array:
+        spare = above(self.alpha, 1)
+        return self._mean() * (self.successes + spare) * (self.beta / spare + 1) / above(self.alpha, 2)
+
+    def _mode(self) -> Array:
+        return jnp.maximum(jnp.ceil((self.successes - 1) * (self.beta - 1) / (self.alpha + 1)) - 1, 0) * (self.beta > 1)
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        first, second, third = jax.random.split(key, 3)
+        log_rate = draws.log_gamma(first, self.successes, shape) - draw_log_odds(second, self.alpha, self.beta, shape)
+        return draws.poisson(third, jnp.exp(log_rate), shape)
+
+
+class DirichletMultinomial(Distribution):
+    """`DirichletMultinomial(total_count, concentration)`: the counts in n trials whose chances are Dirichlet(α).
+
+    p(x) = n! Γ(Σα) / Γ(Σα + n) × Π Γ(αₖ + xₖ) / (Γ(αₖ) xₖ!), for K counts that sum to n.
+
+    >>> print(ef.DirichletMultinomial(8, [1.0, 1.0, 2.0]).mean())
+    [2. 2. 4.]
+    """
+
+    total_count: Array = parameter(domains.nonnegative_integer)
+    concentration: Array = parameter(domains.positive_vector)
+
+    @property
+    def support(self) -> domains.Domain:  # type: ignore[override]
+        return domains.Counts(self.total_count)
+
+    def _shares(self) -> Dirichlet:
+        return Dirichlet._of(self.concentration)
+
+    def _log_prob(self, x: Array) -> Array:
+        n, a, total = self.total_count, self.concentration, jnp.sum(self.concentration)
+        value = jnp.sum(_category_term(x, a, n, total)) + _shared_term(n, total)
+        return _unless_nearly_sure(value, jnp.any(x == n), jnp.sum(a * (x == n)), jnp.sum(a * (x != n)), n)
+
+    def _mean(self) -> Array:
+        return self.total_count * self._shares()._mean()
+
+    def _variance(self) -> Array:
+        return self.total_count * (self.total_count + jnp.sum(self.concentration)) * self._shares()._variance()
+
+    def _covariance(self) -> Array:
+        return self.total_count * (self.total_count + jnp.sum(self.concentration)) * self._shares()._covariance()
+
+    def _mode(self) -> Array:
+        """A trial gains most where (αₖ − 1) / (xₖ + 1) is largest, as in a Multinomial with those chances."""
+        a = self.concentration
+        weights = jnp.where(jnp.any(a > 1), above(a, 1), jnp.arange(len(a)) == jnp.argmax(a))
+        return Multinomial._of(self.total_count, weights / jnp.sum(weights))._mode()
+
+    def _entropy(self) -> Array:
+        """−log p is a sum over the counts, so its mean needs only their beta-binomial marginals."""
+        n, total = self.total_count, jnp.sum(self.concentration)
+
+        def share_of(a: Array, others: Array) -> Array:
+            marginal = BetaBinomial._of(n, a, others)._integrator("entropy")
+            return marginal.expect(lambda x: _category_term(x, a, n, total))[0]
+
+        return -jnp.sum(jax.vmap(share_of)(self.concentration, self._shares()._others())) - _shared_term(n, total)
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        first, second = jax.random.split(key)
+        return draws.multinomial(second, self.total_count, draws.dirichlet(first, self.concentration, shape), shape)
