@@ -48,10 +48,11 @@ def _update(pair: Pair, prior: Any, statistics: Statistics) -> _Update:
 
     if not (pair.likelihood._has_pivot() and prior._named("location")):
         return about(0.0)
+    if prior._tilts_about_any_origin:
+        own = jax.lax.stop_gradient(prior._location())
+        return about(jnp.where(statistics._parts["size"] > 0, statistics._origin(), own))
     # About the posterior's own location every square is added and none subtracted, so find that first.
     rough = about(statistics._origin())
-    if prior._tilts_about_any_origin:
-        return rough
     return about(jax.lax.stop_gradient(rough.origin + rough.posterior._location()))
 
 
@@ -64,7 +65,7 @@ def _exactly(condition: Array, exact: Any, computed: Any) -> Any:
 def _log_evidence(pair: Pair, prior: Any, statistics: Statistics) -> Array:
     """Bayes' rule at the posterior's centre, where no two large terms cancel as the normalisers would."""
     prior, posterior, origin = _update(pair, prior, statistics)
-    z = jax.lax.stop_gradient(posterior._centre())
+    z = jax.lax.stop_gradient(posterior._held_centre())
     log_likelihood = statistics._log_likelihood(pair.member(statistics._member(), z), origin)
     value = log_likelihood + (prior._log_prob(z) - posterior._log_prob(z))
     return _exactly(statistics._parts["count"] == 0, 0.0, value)
@@ -95,7 +96,7 @@ class Linked(Conjugate):
 
     def _log_normalizer(self) -> Array:
         pair, posterior, (nu, tau) = self._pair, self._posterior(), self._pseudo_counts()
-        z = jax.lax.stop_gradient(posterior._centre())
+        z = jax.lax.stop_gradient(posterior._held_centre())
 
         def natural(z: Any) -> Any:
             return pair.member(self._textbook_member(), z)._natural()
@@ -125,7 +126,7 @@ class Linked(Conjugate):
     def _expected_log_likelihood(self, new: Statistics) -> Array:
         """The log-likelihood is affine in t(z), so its mean is its value at some z plus the slope's share."""
         pair, (_, posterior, origin) = self._pair, _update(self._pair, self._parts["prior"], self.statistics)
-        z = jax.lax.stop_gradient(posterior._centre())
+        z = jax.lax.stop_gradient(posterior._held_centre())
         gap = add(posterior._mean_parameters(), posterior._statistic(z), -1)
         slope = jax.grad(lambda t: _linked(pair, new, t, origin))(_no_statistics(posterior))
         return new._log_likelihood(pair.member(new._member(), z), origin) + inner(slope, gap)

@@ -97,6 +97,10 @@ class Law(Parametrized):
         """A value strictly inside the support where the density is high."""
         return self._mean()
 
+    def _held_centre(self) -> Any:
+        """`_centre` in any form that keeps more digits and that the law's own methods and its pairs accept."""
+        return self._centre()
+
     def _event_shape(self) -> Any:
         return jax.tree.map(lambda rank: (self._dimension,) * rank, self._event_rank())
 

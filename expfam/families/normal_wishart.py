@@ -13,7 +13,7 @@ from expfam.core.parameters import parameter
 from expfam.families.gamma import Pair
 from expfam.families.normal import HALF_LOG_2PI, resolved_variance
 from expfam.families.normal_gamma import Four
-from expfam.families.wishart import InverseWishart, MatrixDegrees, Wishart
+from expfam.families.wishart import Factor, InverseWishart, MatrixDegrees, Wishart, factor_in
 from expfam.laws.multivariate_student_t import MultivariateStudentT
 from expfam.numerics import draws, factors, linalg
 from expfam.numerics.elementary import deviance, log
@@ -45,8 +45,7 @@ class _LocationAndMatrix(MatrixDegrees):
 
     def sufficient_statistics(self, x: Pair) -> Four:
         log_det, precision = self._spread._statistic(x[1])
-        weighted = linalg.matmul(precision, x[0])
-        return log_det, precision, weighted, linalg.matmul(weighted, x[0])
+        return log_det, precision, linalg.matmul(precision, x[0]), self._distance(factor_in(x[1]), x[0])
 
     def log_partition(self, theta: Four) -> Array:
         return self._spread._partition(self._spread_natural(theta)) - self._dimension / 2 * log(-2 * theta[3])
@@ -108,14 +107,14 @@ class _LocationAndMatrix(MatrixDegrees):
 
     def _mean_parameters(self) -> Four:
         log_det, precision = self._spread._mean_parameters()
-        weighted = linalg.matmul(precision, self.loc)
-        return log_det, precision, weighted, linalg.matmul(weighted, self.loc) + self._dimension / self.kappa
+        square = self.df * self._distance(self.scale_tril, self.loc) + self._dimension / self.kappa
+        return log_det, precision, linalg.matmul(precision, self.loc), square
 
     def _log_prob(self, x: Pair) -> Array:
-        factor = linalg.cholesky(x[1])
+        factor = factor_in(x[1])
         log_det = self._dimension * log(self.kappa) + self._power * linalg.log_det_from_factor(factor)
         given = (log_det - self.kappa * self._distance(factor, x[0] - self.loc)) / 2 + self._log_base(x)
-        return self._spread._log_prob_of_factor(factor) + given
+        return self._spread._log_prob(Factor(factor)) + given
 
     def _mean(self) -> Pair:
         return tuple(part._mean() for part in self._marginals())  # type: ignore[return-value]
@@ -129,6 +128,9 @@ class _LocationAndMatrix(MatrixDegrees):
 
     def _centre(self) -> Pair:
         return self.loc, self._spread._centre()
+
+    def _held_centre(self) -> tuple[Array, Factor]:
+        return self.loc, self._spread._held_centre()
 
     def _entropy(self) -> Array:
         given = self._dimension * (HALF_LOG_2PI + (1 - log(self.kappa)) / 2)

@@ -6,7 +6,7 @@ Gaussian. Each gamma term takes the form that does not cancel at large df.
 
 import math
 from collections.abc import Callable, Collection
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,16 @@ from expfam.numerics.elementary import deviance, log, log1p
 from expfam.numerics.special import digamma_excess, excess_divergence, log_gamma_excess, log_multigamma
 
 _LOG_2, _LOG_PI = math.log(2), math.log(math.pi)
+
+
+class Factor(NamedTuple):
+    """A matrix value held as its Cholesky factor, which survives twice the range of scales that the matrix does."""
+
+    lower: Array
+
+
+def factor_in(x: Array | Factor) -> Array:
+    return x.lower if isinstance(x, Factor) else linalg.cholesky(x)
 
 
 def least_shape(gap_at: Callable[[Array], Array], gap: Array, dimension: int) -> Array:
@@ -86,9 +96,11 @@ class _Bartlett(MatrixDegrees):
     def log_base_measure(self, x: Array) -> Any:
         return 0.0
 
-    def sufficient_statistics(self, x: Array) -> Pair:
-        factor = linalg.cholesky(x)
-        return linalg.log_det_from_factor(factor), x if self._power > 0 else factors.inverse_gram(factor)
+    def sufficient_statistics(self, x: Array | Factor) -> Pair:
+        factor = factor_in(x)
+        if self._power < 0:
+            return linalg.log_det_from_factor(factor), factors.inverse_gram(factor)
+        return linalg.log_det_from_factor(factor), factors.gram(factor) if isinstance(x, Factor) else x
 
     def log_partition(self, theta: Pair) -> Array:
         half = self._power * (theta[0] + (self._dimension + 1) / 2)
@@ -142,11 +154,16 @@ class _Bartlett(MatrixDegrees):
         excess = self._power * (mean[0] - linalg.log_det_from_factor(self.scale_tril)) / self._dimension
         return self._replace(df=self._dimension - 0.5 + jnp.exp(excess))
 
+    @classmethod
+    def _covariance_factor(cls, x: Array | Factor) -> Array:
+        """The factor of X ** −`_power`."""
+        if cls._power < 0:
+            return factor_in(x)
+        return factors.factor_of_inverse_gram(x.lower) if isinstance(x, Factor) else factors.inverse_factor(x)
+
     def _student(self, loc: Array, multiple: Any) -> MultivariateStudentT:
         """The law of a Gaussian about `loc` whose precision is X ** `_power` / `multiple`."""
-        df, factor = self.df - (self._dimension - 1), self.scale_tril
-        if self._power > 0:  # the inverse's last row may dwarf the others, and QR is exact with it first
-            factor = factors.lower_factor(linalg.invert_lower(factor)[::-1].T)
+        df, factor = self.df - (self._dimension - 1), self._covariance_factor(Factor(self.scale_tril))
         return MultivariateStudentT._of(df, loc, scale_tril=factor * jnp.sqrt(multiple / df))
 
     def _mean_log_det(self) -> Array:
@@ -159,14 +176,13 @@ class _Bartlett(MatrixDegrees):
         )
 
     def _centre(self) -> Array:
-        """With a ridge, so that it has a factor even if the scale is too ill-conditioned to multiply out."""
-        ridge = jnp.minimum(jnp.finfo(self.df.dtype).eps ** 0.375, 10 / self.df)
-        return self.scale * self.df**self._power * (1 + ridge * jnp.eye(self._dimension))
+        return self.scale * self.df**self._power
 
-    def _log_prob(self, x: Array) -> Array:
-        return self._log_prob_of_factor(linalg.cholesky(x))
+    def _held_centre(self) -> Factor:
+        return Factor(self.scale_tril * jnp.sqrt(self.df) ** self._power)
 
-    def _log_prob_of_factor(self, factor: Array) -> Array:
+    def _log_prob(self, x: Array | Factor) -> Array:
+        factor = factor_in(x)
         d, (below, above) = self._dimension, (self.scale_tril, factor)[:: self._power]
         roots = jnp.diagonal(above) / jnp.diagonal(below)
         log_y = 2 * log(roots) - _LOG_2

@@ -42,6 +42,11 @@ def inverse_factor(matrix: Array) -> Array:
     return linalg.invert_lower(_reversed_cholesky(matrix).T)
 
 
+def factor_of_inverse_gram(factor: Array) -> Array:
+    """The factor of (L Lᵀ)⁻¹. The last row of L⁻¹ may dwarf the others, and QR keeps their digits if it is first."""
+    return lower_factor(linalg.invert_lower(factor)[::-1].T)
+
+
 def add_to_inverse(factor: Array, change: Array) -> Array:
     """The factor of ((L Lᵀ)⁻¹ + change)⁻¹, found without inverting L."""
     whitened = jnp.eye(len(factor)) + linalg.matmul(factor.T, linalg.matmul(change, factor))

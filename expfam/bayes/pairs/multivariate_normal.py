@@ -26,16 +26,13 @@ conjugate_pair(
         scale_tril=factors.lower_factor(jnp.hstack([p.scale_tril, scale_tril]))
     ),
 )
-for spread, joint, keyword in (
-    (Wishart, NormalWishart, "precision_matrix"),
-    (InverseWishart, NormalInverseWishart, "covariance_matrix"),
-):
+for spread, joint in ((Wishart, NormalWishart), (InverseWishart, NormalInverseWishart)):
     conjugate_pair(
         MultivariateNormal,
         spread,
         over="covariance_matrix",
         link=lambda t, sign=spread._power: ((jnp.zeros(len(t[1])), -t[1] / 2), -sign * t[0] / 2),
-        parameters=lambda z, keyword=keyword: {keyword: z},
+        parameters=lambda z, spread=spread: {"scale_tril": spread._covariance_factor(z)},
         predictive=lambda p, loc: p._student(loc, 1.0),
     )
     conjugate_pair(
@@ -43,6 +40,6 @@ for spread, joint, keyword in (
         joint,
         over=("loc", "covariance_matrix"),
         link=lambda t, sign=spread._power: ((t[2], -t[1] / 2), (t[3] - sign * t[0]) / 2),
-        parameters=lambda z, keyword=keyword: {"loc": z[0], keyword: z[1]},
+        parameters=lambda z, spread=spread: {"loc": z[0], "scale_tril": spread._covariance_factor(z[1])},
         predictive=lambda p: p._student(1 + 1 / p.kappa),
     )
