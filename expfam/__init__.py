@@ -4,6 +4,8 @@ from expfam import precision  # isort: skip
 
 from expfam.bayes import linked, pairs
 from expfam.bayes.conjugate import Conjugate
+from expfam.bayes.hierarchy.empirical import PoolingWarning, empirical_bayes
+from expfam.bayes.hierarchy.full import Hierarchy, hierarchical
 from expfam.bayes.linear_gaussian import LinearGaussian
 from expfam.bayes.pair import conjugate_pair
 from expfam.bayes.priors import Flat, Jeffreys, NaturalPrior

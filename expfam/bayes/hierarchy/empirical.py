@@ -1,0 +1,126 @@
+"""Empirical Bayes: the shared prior under which the groups' data are most probable."""
+
+import functools
+import warnings
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from expfam.bayes.hierarchy import search
+from expfam.bayes.hierarchy.groups import VARIES, Groups, Layout, read_layout
+from expfam.bayes.hierarchy.search import Search, Verdict
+from expfam.bayes.model import Model
+from expfam.core.arrays import narrow
+from expfam.core.batched import spread
+from expfam.core.errors import FitError, at_index, failed, is_traced, spoil
+
+M = TypeVar("M", bound=Model)
+
+_REASONS = {
+    Verdict.UNDETERMINED: "the data do not determine it: many priors give them the same evidence",
+    Verdict.RUNAWAY: "the evidence keeps rising as a parameter runs to the edge of its domain",
+    Verdict.UNFINISHED: "the search did not converge: the evidence may be unbounded, or not a number",
+}
+
+
+class PoolingWarning(UserWarning):
+    """The groups differ no more than chance would make them, so the best prior pools them completely.
+
+    >>> issubclass(ef.PoolingWarning, UserWarning)
+    True
+    """
+
+
+def empirical_bayes(
+    model: M,
+    fixed: str | Collection[str] = (),
+    axis: int | None = None,
+    *,
+    scaled: str | Collection[str] = (),
+    strict: bool = True,
+    progress: bool = False,
+) -> M:
+    """The model under the one prior that maximises Σ log p(D_g | prior) over its groups: type-II maximum likelihood.
+
+    The search starts from the data, so the given prior need only be of the right family. The result has first
+    derivatives in the data. Where complete pooling is best, in all respects or in some, the prior is so tight that
+    the evidence is within 1e-4 of that limit, and outside a transformation a `PoolingWarning` says so.
+
+    Args:
+        model: A model batched over groups, with a prior of a named family.
+        fixed: Names of parameters to leave alone.
+        axis: The batch axis of the groups, if there are several. Each element of the others gets its own prior.
+        scaled: Names of positive vectors or matrices that may change only by a common factor.
+        strict: Where no best prior exists, raise `FitError`. Otherwise, and when traced, that prior is NaN.
+        progress: Show a progress bar, outside a transformation.
+
+    >>> clinics = ef.Conjugate(ef.Binomial, ef.Beta(1, 1)).observe([1, 9, 4, 12, 2], total_count=20)
+    >>> ef.empirical_bayes(clinics).prior
+    Beta(alpha=1.35..., beta=3.4...)
+    """
+    layout = read_layout(model, fixed, axis, scaled)
+    groups, state, varies = _begin(model, layout)
+    if failed(varies):
+        raise ValueError(VARIES)
+    state = _with_bar(groups, state) if progress and not is_traced(state) else _advance(groups, state, search.ROUNDS)
+    tuned, verdicts = _finish(model, groups, state)
+    if not is_traced(verdicts):
+        _report(np.asarray(verdicts), strict)
+    return tuned
+
+
+def _with_bar(groups: Groups, state: Search) -> Search:
+    from tqdm import tqdm
+
+    with tqdm(desc="empirical Bayes", unit=" rounds") as bar:
+        for until in range(1, search.ROUNDS + 1):
+            state = _advance(groups, state, until)
+            bar.set_postfix(log_evidence=f"{np.sum(state.value):.8g}", refresh=False)
+            bar.update()
+            if not np.any(state.running):
+                break
+    return state
+
+
+def _report(verdicts: np.ndarray, strict: bool) -> None:
+    faults, pooled = verdicts > Verdict.POOLED, verdicts == Verdict.POOLED
+    if strict and faults.any():
+        raise FitError(
+            f"there is no best prior{at_index(faults)}: {_REASONS[verdicts[faults][0]]}. Add data, name a parameter "
+            "in fixed=, give a hyperprior to ef.hierarchical, or pass strict=False for NaN."
+        )
+    if pooled.any():
+        warnings.warn(
+            f"complete pooling is best{at_index(pooled)}: in at least one respect the groups differ no more than by "
+            "chance. The prior returned is tight enough to stand for that limit; ef.hierarchical keeps the doubt.",
+            PoolingWarning,
+            stacklevel=3,
+        )
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _begin(model: Model, layout: Layout) -> tuple[Groups, Search, Array]:
+    groups, varies = Groups.of(model, layout)
+    return groups, jax.lax.stop_gradient(groups).map(search.begin), varies
+
+
+@jax.jit
+def _advance(groups: Groups, state: Search, until: Array) -> Search:
+    return jax.lax.stop_gradient(groups).map(lambda one, own: search.advance(one, own, until), state)
+
+
+@jax.jit
+def _finish(model: Model, groups: Groups, state: Search) -> tuple[Any, Array]:
+    def one(groups: Groups, state: Search) -> tuple[dict[str, Any], Array]:
+        verdict = search.judge(jax.lax.stop_gradient(groups), state)
+        return spoil(groups.shared_at(search.follow(groups, state)), verdict <= Verdict.POOLED.value), verdict
+
+    shared, verdicts = groups.map(one, state)
+    axis, rank = groups.layout.axis, model._batch_rank
+    shared = spread(jax.tree.map(lambda leaf: jnp.expand_dims(leaf, axis), shared), rank, model.batch_shape)
+    shared = {name: narrow(part, model._parts[name]._dtype) for name, part in shared.items()}
+    return model._with(**shared)._flagged(tuple(i == axis for i in range(rank))), verdicts
