@@ -9,6 +9,7 @@ from expfam.bayes.hierarchy.full import Hierarchy, hierarchical
 from expfam.bayes.linear_gaussian import LinearGaussian
 from expfam.bayes.pair import conjugate_pair
 from expfam.bayes.priors import Flat, Jeffreys, NaturalPrior
+from expfam.bayes.regression import LinearPredictor, LinearRegression, MultiOutputPredictor
 from expfam.core.batched import concatenate, where
 from expfam.core.distribution import Distribution
 from expfam.core.domains import (
@@ -43,6 +44,7 @@ from expfam.families.inverse_gaussian import InverseGaussian
 from expfam.families.laplace import Laplace
 from expfam.families.lkj import LKJ
 from expfam.families.log_normal import LogNormal
+from expfam.families.matrix_normal import MatrixNormalInverseWishart, MultivariateNormalInverseGamma
 from expfam.families.multinomial import Categorical, Multinomial
 from expfam.families.multivariate_normal import MultivariateNormal, affine_moments
 from expfam.families.negative_binomial import Geometric, Logarithmic, NegativeBinomial
@@ -52,6 +54,7 @@ from expfam.families.normal_wishart import NormalInverseWishart, NormalWishart
 from expfam.families.poisson import Poisson
 from expfam.families.wishart import InverseWishart, Wishart
 from expfam.laws.lomax import Lomax
+from expfam.laws.matrix_student_t import MatrixStudentT
 from expfam.laws.mixture import Mixture
 from expfam.laws.multivariate_student_t import MultivariateStudentT
 from expfam.laws.polya import BetaBinomial, BetaNegativeBinomial, DirichletMultinomial
