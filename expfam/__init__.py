@@ -2,6 +2,7 @@
 
 from expfam import precision  # isort: skip
 
+from expfam import testing
 from expfam.bayes import linked, pairs
 from expfam.bayes.conjugate import Conjugate
 from expfam.bayes.hierarchy.empirical import PoolingWarning, empirical_bayes
