@@ -16,7 +16,7 @@ from expfam.core.parametrized import evaluate
 from expfam.families.gamma import InverseGamma, Pair
 from expfam.families.normal import HALF_LOG_2PI
 from expfam.families.normal_gamma import Four
-from expfam.families.wishart import InverseWishart
+from expfam.families.wishart import InverseWishart, MatrixDegrees
 from expfam.laws.matrix_student_t import MatrixStudentT, TwoDimensions, matrix_normal_draw
 from expfam.laws.multivariate_student_t import MultivariateStudentT
 from expfam.numerics import draws, factors, linalg
@@ -195,7 +195,7 @@ class MultivariateNormalInverseGamma(_CoefficientsAndNoise):
         return coefficients, factor[..., 0, 0] ** 2
 
 
-class MatrixNormalInverseWishart(TwoDimensions, _CoefficientsAndNoise):
+class MatrixNormalInverseWishart(TwoDimensions, MatrixDegrees, _CoefficientsAndNoise):
     """`MatrixNormalInverseWishart(loc, precision_matrix | precision_tril, df, scale | scale_tril)`: pairs (B, Σ).
 
     Σ ~ InverseWishart(ν, Ψ) is q × q, with ν > q − 1. The p × q matrix B is Gaussian about M, and
@@ -251,7 +251,7 @@ class MatrixNormalInverseWishart(TwoDimensions, _CoefficientsAndNoise):
 
     def _marginals(self) -> tuple[MatrixStudentT, InverseWishart]:
         trils = {"precision_tril": self.precision_tril, "scale_tril": self.scale_tril}
-        return MatrixStudentT._of(self.df - (self._dimension[1] - 1), self.loc, **trils), self._noise
+        return MatrixStudentT._of(self.df - self._df_floor, self.loc, **trils), self._noise
 
     def _mode(self) -> Pair:
         return self.loc, self.scale / (self.df + sum(self._dimension) + 1)

@@ -56,8 +56,12 @@ def least_shape(gap_at: Callable[[Array], Array], gap: Array, dimension: int) ->
 class MatrixDegrees(ExponentialFamily):
     """A family whose `df` must exceed d − 1, where d is the size of its matrix `scale`."""
 
+    @property
+    def _df_floor(self) -> int:
+        return self._parts["scale"].shape[-1] - 1
+
     def _check_together(self) -> None:
-        df, floor = self._parts["df"], self._dimension - 1
+        df, floor = self._parts["df"], self._df_floor
         good = df > floor
         if is_traced(good):
             self._parts["df"] = spoil(df, good)
@@ -69,7 +73,7 @@ class MatrixDegrees(ExponentialFamily):
         return super()._template(dimension)._raised(1)
 
     def _raised(self, sign: int) -> Self:
-        return self._with(df=self._parts["df"] + sign * (self._dimension - 1))
+        return self._with(df=self._parts["df"] + sign * self._df_floor)
 
     def _free(self, known: Collection[str] = ()) -> Array:
         return ExponentialFamily._free(self._raised(-1), known)
