@@ -39,8 +39,16 @@ class Algebra(Distribution):
 
     def _partition(self, theta: Any) -> Array:
         """A(θ) as an integral or sum, for a family that leaves it out."""
-        integrator = self._integrator("log partition", functools.partial(self._exponent, theta))
-        return jnp.where(integrator.error < DIVERGENT, integrator.log_total, jnp.inf)
+        fixed, at = jax.lax.stop_gradient((self, theta))
+        found = fixed._integrator("log partition", functools.partial(fixed._exponent, at))
+        log_masses = jax.nn.log_softmax(found.log_masses)
+        top = found.nodes[jnp.argmax(log_masses)]
+        # The value is the integrator's. The derivatives are cumulants of φ about the top, so they do not cancel.
+        centre = self._statistic(top)
+        x = jnp.where(log_masses > np.log(jnp.finfo(top.dtype).tiny), found.nodes, top)
+        rest = jax.vmap(lambda x: inner(theta, add(self._statistic(x), centre, -1)) + self._log_base(x))(x)
+        change = _change(inner(theta, centre)) + _change(jax.nn.logsumexp(log_masses + _change(rest)))
+        return jnp.where(found.error < DIVERGENT, found.log_total + change, jnp.inf)
 
     # Shapes, and members that stand for the whole family.
 
@@ -148,9 +156,14 @@ class Algebra(Distribution):
         """φ in terms of the coordinate. Its first leaf is y itself."""
         return self._statistic(y)
 
+    @classmethod
+    def _place(cls, location: Any) -> Any:
+        """A location as a value of the coordinate, which is real though the location may be complex."""
+        return location
+
     def _location(self) -> Any:
         name = self._named("location")
-        return 0.0 if name is None else self._parts[name]
+        return 0.0 if name is None else self._place(self._parts[name])
 
     def _shifted(self, offset: Any) -> Self:
         name = self._named("location")
@@ -349,6 +362,11 @@ def tilted_affinely(member: Any, change: Any) -> Any:
     """`_tilted` where θ is affine in the parameters. It never forms α − 1, which would round a small α away."""
     theta = _floats(member._natural())
     return add(member, jax.jvp(member._from_natural, (theta,), (change,))[1])
+
+
+def _change(value: Array) -> Array:
+    """Zero, with the derivatives of `value`."""
+    return value - jax.lax.stop_gradient(value)
 
 
 def _floats(tree: Any) -> Any:

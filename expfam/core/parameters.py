@@ -34,6 +34,11 @@ class Form:
     def hold(self, value: Any) -> Any:
         return value
 
+    def hold_checked(self, value: Array) -> tuple[Any, Array]:
+        """The leaves of a batch of values, NaN for any outside the domain, and which are inside."""
+        good = self.domain.contains(value)
+        return spoil(self.hold(value), good), good
+
     def read(self, held: Any) -> Array:
         return jnp.asarray(held)
 
@@ -176,15 +181,15 @@ def _hold_compiled(
 ) -> tuple[dict[str, Any], Array]:
     parts, fault = {}, jnp.asarray(False)
     for (_, declared), value in zip(keywords, _converted(keywords, values, jnp), strict=True):
-        good = declared.form.domain.contains(value)
-        parts[declared.name] = spread(spoil(declared.form.hold(value), good), good.ndim, shape)
+        held, good = declared.form.hold_checked(value)
+        parts[declared.name] = spread(held, good.ndim, shape)
         fault |= ~jnp.all(good)
     return parts, fault
 
 
 def show(value: Any) -> str:
     """A parameter's value for a repr: six digits, and the corners of a large batch."""
-    if not isinstance(value, np.ndarray | np.generic | Array | int | float) or is_traced(value):
+    if not isinstance(value, np.ndarray | np.generic | Array | int | float | complex) or is_traced(value):
         return f"<traced {shape_of(value)}>" if is_traced(value) else repr(value)
     array = np.asarray(value)
     text = np.array2string(

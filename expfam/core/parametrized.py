@@ -136,7 +136,7 @@ class Parametrized(Batched):
         return evaluate(method, (0, *ranks) if ranks else (), self, *arguments)
 
     def __repr__(self) -> str:
-        if not all(isinstance(x, Array | np.ndarray | np.generic | float) for x in jax.tree.leaves(self)):
+        if not all(isinstance(x, Array | np.ndarray | np.generic | float | complex) for x in jax.tree.leaves(self)):
             return f"{type(self).__name__}({self._parts})"
         shown = []
         for name, declared in self._parameters.items():

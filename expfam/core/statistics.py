@@ -124,7 +124,7 @@ class Statistics(Summary):
         parts, family = dict(self._parts), self.family
         new = {name: value for name, value in known.items() if name not in parts["known"]}
         if family._has_pivot() and family._named("location") in new:
-            parts["pivot"] = parts["pivot"] - new[family._named("location")]
+            parts["pivot"] = parts["pivot"] - family._place(new[family._named("location")])
         if family._named("scale") in new:
             spread = new[family._named("scale")]
             parts["size"], parts["total"] = scale((parts["size"], parts["total"]), spread**-2)
@@ -135,7 +135,7 @@ class Statistics(Summary):
         """N and the textbook φ(D) of equivalent data whose known values were these."""
         family, count, total = self.family, self._parts["size"], self._parts["total"]
         if family._has_pivot():
-            total = self._about(-known.get(family._named("location"), 0.0))
+            total = self._about(-family._place(known.get(family._named("location"), 0.0)))
         if family._named("scale") in known:
             return scale((count, total), known[family._named("scale")] ** 2)
         return count / known.get(family._named("size"), 1.0), total

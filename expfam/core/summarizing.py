@@ -147,7 +147,7 @@ class Summarizer(NamedTuple):
         sizes = weights * each(Algebra._size) if spread is None else weights / spread**2
         counts = {"count": weights} | ({"size": sizes} if spread is not None or family._named("size") else {})
         if family._has_pivot():
-            y = each(family._coordinate, x) - held.get(family._named("location") or "", 0.0)
+            y = each(family._coordinate, x) - family._place(held.get(family._named("location") or "", 0.0))
             sums, first = groups.sum((counts, _weighted(sizes, y)))
             size = sums.get("size", sums["count"])
             size = size.reshape(size.shape + (1,) * (y.ndim - 1))
