@@ -272,11 +272,13 @@ class PositiveDefinite(LowerTriangular):
     """Free coordinates are those of the Cholesky factor."""
 
     def contains(self, x: Any) -> Any:
-        factor = jnp.vectorize(linalg.cholesky, signature="(n,n)->(n,n)")(x * 1.0)
-        diagonal = jnp.diagonal(x, axis1=-2, axis2=-1)
-        size = diagonal[..., :, None] * diagonal[..., None, :]
-        symmetric = jnp.all((x - jnp.swapaxes(x, -1, -2)) ** 2 <= (10 * _SLACK) ** 2 * size, (-2, -1))
-        return symmetric & (factor[..., -1, -1] > 0)
+        return self.factored(x)[1]
+
+    @staticmethod
+    @jax.jit
+    def factored(x: Any) -> tuple[Array, Array]:
+        """Each matrix's Cholesky factor, and whether it is a member. If not, the factor is NaN."""
+        return jnp.vectorize(linalg.checked_cholesky, signature="(n,n)->(n,n),()")(x)
 
     def from_free(self, u: Array, shape: Shape) -> Array:
         factor = super().from_free(u, shape)

@@ -16,8 +16,9 @@ from expfam.core import domains
 from expfam.core.arrays import namespace
 from expfam.core.batched import Shape
 from expfam.core.parameters import Form
-from expfam.numerics import linalg
+from expfam.numerics import factors, linalg
 from expfam.numerics.elementary import log, log1p
+from expfam.numerics.elementwise import fusable
 
 
 def _filled(like: Any, value: float) -> Any:
@@ -45,12 +46,12 @@ class Chance(NamedTuple):
     @property
     def p(self) -> Array:
         for_p, for_q, _, _ = self._sides()
-        return for_p / (for_p + for_q)
+        return fusable(for_p / (for_p + for_q))
 
     @property
     def q(self) -> Array:
         for_p, for_q, _, _ = self._sides()
-        return for_q / (for_p + for_q)
+        return fusable(for_q / (for_p + for_q))
 
     @property
     def logs(self) -> tuple[Array, Array]:
@@ -173,26 +174,10 @@ def _for_each_matrix(function: Any) -> Any:
     return jax.jit(jnp.vectorize(function, signature="(n,n)->(n,n)"))
 
 
-@_for_each_matrix
-def factor_of(matrix: Array) -> Array:
-    return linalg.cholesky((matrix + matrix.T) / 2)
-
-
-@_for_each_matrix
-def matrix_of(factor: Array) -> Array:
-    return linalg.matmul(factor, factor.T)
-
-
-@_for_each_matrix
-def factor_of_inverse(matrix: Array) -> Array:
-    """With rows and columns reversed, a Cholesky factor is upper, and its inverse transpose is lower."""
-    return linalg.invert_lower(factor_of(matrix[::-1, ::-1]).T[::-1, ::-1])
-
-
-@_for_each_matrix
-def inverse_of(factor: Array) -> Array:
-    inverse = linalg.invert_lower(factor)
-    return linalg.matmul(inverse.T, inverse)
+factor_of = _for_each_matrix(linalg.cholesky)
+matrix_of = _for_each_matrix(factors.gram)
+factor_of_inverse = _for_each_matrix(factors.inverse_factor)
+inverse_of = _for_each_matrix(factors.inverse_gram)
 
 
 class _Inverse(Form):
@@ -213,6 +198,9 @@ class Factored(Form):
 
     def hold(self, value: Array) -> Array:
         return factor_of(value)
+
+    def hold_checked(self, value: Array) -> tuple[Array, Array]:
+        return domains.positive_definite.factored(value)
 
     def read(self, held: Array) -> Array:
         return matrix_of(held)

@@ -5,6 +5,7 @@ entry by entry, as array code that XLA fuses across the batch.
 """
 
 import functools
+import itertools
 import operator
 from collections.abc import Iterable, Sequence
 
@@ -18,6 +19,7 @@ from expfam.numerics.elementwise import fusable
 # Beyond these, XLA repeats so much work for each entry of a result that LAPACK is as fast.
 _WRITTEN_OUT = 6
 _WRITTEN_OUT_QR_COLUMNS = 2
+_ASYMMETRY = 1e-5  # in a correlation: matrices computed in float32 must pass
 
 Rows = list[list[Array]]
 
@@ -65,6 +67,24 @@ def cholesky(a: Array) -> Array:
         for row, entry in zip(rows[j + 1 :], column[1:], strict=True):
             row.append(entry * scale)
     return _assemble([row + [jnp.zeros_like(root)] * (n - len(row)) for row in rows])
+
+
+@jax.jit
+def checked_cholesky(a: Array) -> tuple[Array, Array]:
+    """`cholesky(a)` and whether a is finite, symmetric and positive definite. If not, the factor is all NaN."""
+    (a,), factor = _floating(a), cholesky(a)
+    if not _is_small(a):
+        roots = jnp.sqrt(jnp.diagonal(a))
+        good = jnp.all(jnp.abs(a - a.T) <= _ASYMMETRY * jnp.outer(roots, roots)) & jnp.all(jnp.isfinite(factor))
+        return factor * jnp.where(good, 1, jnp.nan), good
+    given, rows = _entries(a), _entries(factor)
+    flags = [rows[-1][-1] > 0, *(row[i] < jnp.inf for i, row in enumerate(given))]
+    for i, j in itertools.combinations(range(len(a)), 2):
+        skew = given[i][j] - given[j][i]
+        flags.append(jnp.abs(skew) <= _ASYMMETRY * jnp.sqrt(given[i][i]) * jnp.sqrt(given[j][j]))
+    good = functools.reduce(operator.and_, flags)
+    mark = jnp.where(good, 1, jnp.nan)
+    return _assemble([[entry * mark for entry in row] for row in rows]), good
 
 
 def _solve(t: Array, b: Array, lower: bool) -> Array:
