@@ -3,13 +3,16 @@
 from expfam import precision  # isort: skip
 
 from expfam import testing
-from expfam.bayes import linked, pairs
+from expfam.bayes import coordinatewise, linked, mixed, pairs
+from expfam.bayes.comparison import Comparison, compare
 from expfam.bayes.conjugate import Conjugate
+from expfam.bayes.decisions import expected_loss, prob_best, prob_greater
 from expfam.bayes.hierarchy.empirical import PoolingWarning, empirical_bayes
 from expfam.bayes.hierarchy.full import Hierarchy, hierarchical
 from expfam.bayes.linear_gaussian import LinearGaussian
 from expfam.bayes.pair import conjugate_pair
-from expfam.bayes.priors import Flat, Jeffreys, NaturalPrior
+from expfam.bayes.point import Point
+from expfam.bayes.priors import Flat, Jeffreys, NaturalPrior, maximum_entropy
 from expfam.bayes.regression import LinearPredictor, LinearRegression, MultiOutputPredictor
 from expfam.core.batched import concatenate, where
 from expfam.core.distribution import Distribution
@@ -33,13 +36,17 @@ from expfam.core.domains import (
 )
 from expfam.core.errors import FitError
 from expfam.core.family import ExponentialFamily
+from expfam.core.independent import independent
 from expfam.core.parameters import parameter
 from expfam.core.statistics import Statistics
 from expfam.families.beta import Beta, Dirichlet
 from expfam.families.binomial import Bernoulli, Binomial
 from expfam.families.continuous_bernoulli import ContinuousBernoulli
+from expfam.families.conway_maxwell import ConwayMaxwellPoisson
+from expfam.families.directions import VonMises, VonMisesFisher
 from expfam.families.gamma import Exponential, Gamma, InverseGamma
 from expfam.families.gamma_powers import Chi, ChiSquare, HalfNormal, Rayleigh, Weibull
+from expfam.families.generalized_dirichlet import GeneralizedDirichlet
 from expfam.families.heavy_tailed import BetaPrime, Levy, Pareto
 from expfam.families.inverse_gaussian import InverseGaussian
 from expfam.families.laplace import Laplace
@@ -53,10 +60,15 @@ from expfam.families.normal import Normal
 from expfam.families.normal_gamma import NormalGamma, NormalInverseGamma
 from expfam.families.normal_wishart import NormalInverseWishart, NormalWishart
 from expfam.families.poisson import Poisson
+from expfam.families.spherical import ComplexNormal, DiagonalNormal, IsotropicNormal
 from expfam.families.wishart import InverseWishart, Wishart
-from expfam.laws.lomax import Lomax
+from expfam.laws.compound_directions import CompoundVonMises, CompoundVonMisesFisher
+from expfam.laws.generalized_beta_prime import GeneralizedBetaPrime
+from expfam.laws.generalized_polya import GeneralizedDirichletMultinomial
+from expfam.laws.lomax import DoubleLomax, LogLomax, Lomax
 from expfam.laws.matrix_student_t import MatrixStudentT
 from expfam.laws.mixture import Mixture
+from expfam.laws.mixture_fit import FitReport
 from expfam.laws.multivariate_student_t import MultivariateStudentT
 from expfam.laws.polya import BetaBinomial, BetaNegativeBinomial, DirichletMultinomial
 from expfam.laws.student_t import LogStudentT, StudentT

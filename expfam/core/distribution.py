@@ -12,7 +12,8 @@ from jax import Array
 from expfam.core.arrays import as_array, has_no_nan, narrow, shape_of, widen
 from expfam.core.batched import Shape, vectorize
 from expfam.core.domains import unit_interval
-from expfam.core.errors import bad_value, spoil
+from expfam.core.errors import at_index, bad_value, failed, spoil
+from expfam.core.highest_density import highest_density
 from expfam.core.law import Law
 
 
@@ -150,6 +151,23 @@ class Distribution(Law):
         [-1.96  1.96]
         """
         return self._scalar("interval")._map(_interval, as_mass(mass, "mass"))
+
+    def hdi(self, mass: Any = 0.95) -> tuple[Array, Array]:
+        """`(low, high)` of the highest-density region: no value outside is more probable than one inside.
+
+        A discrete law's holds at least `mass`. Where the region is not one interval, as for a U-shaped or
+        two-peaked density, it is an error; under a transformation, NaN.
+
+        >>> print(np.round(ef.Exponential(1.0).hdi(0.9), 4))
+        [0.     2.3026]
+        """
+        low, high, in_pieces = self._scalar("hdi")._map(highest_density, as_mass(mass, "mass"))
+        if failed(jnp.any(in_pieces > 0)):
+            raise ValueError(
+                f"the highest-density region of this {type(self).__name__}{at_index(in_pieces > 0)} is not one "
+                "interval, as the density has several peaks. Use interval(mass) for equal tails."
+            )
+        return low, high
 
     def _facts(self) -> tuple[Any, Any, bool]:
         """The event's rank and shape and whether it is whole, which a support may take parameters to say."""

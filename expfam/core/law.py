@@ -97,6 +97,14 @@ class Law(Parametrized):
         """A value strictly inside the support where the density is high."""
         return self._mean()
 
+    def _peaks(self) -> Array:
+        """Points at or near the peaks of a scalar law, the highest first."""
+        return jnp.reshape(self._mode(), 1)
+
+    def _beside(self, anchor: Array, offset: Array) -> tuple[Array, Array, Array]:
+        """Both tails and the log density at anchor + offset. A law overrides it to keep what that sum would round."""
+        return *self._all_tails(anchor + offset), self._log_density(anchor + offset)
+
     def _held_centre(self) -> Any:
         """`_centre` in any form that keeps more digits and that the law's own methods and its pairs accept."""
         return self._centre()
@@ -134,7 +142,7 @@ class Law(Parametrized):
     def _all_tails(self, x: Array, tails: Callable[[Array], Any] | None = None) -> tuple[Array, Array]:
         """`_tails` extended to every x."""
         support = self.support
-        x = jnp.floor(x) if support.discrete else x
+        x = jnp.floor(x) if support.whole else x
         before = (x < support.low if support.discrete else x <= support.low) | (x == -jnp.inf)
         after = x >= support.high
         lower, upper = (tails or self._tails)(jnp.where(before | after, self._example(), x))

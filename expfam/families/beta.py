@@ -11,21 +11,26 @@ from jax import Array
 
 from expfam.core import domains
 from expfam.core.algebra import tilted_affinely
+from expfam.core.arrays import select
 from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
+from expfam.core.fitting import solve
 from expfam.core.parameters import parameter
 from expfam.families.gamma import Pair, at_zero
 from expfam.numerics import draws
 from expfam.numerics.control import where_needed
 from expfam.numerics.elementary import deviance, log, log1p, xlog1py, xlogy
+from expfam.numerics.elementwise import fusable
 from expfam.numerics.incomplete_beta import beta_quantile, beta_tails
 from expfam.numerics.special import (
+    digamma,
     digamma_difference,
     digamma_excess,
     excess_divergence,
     log_beta,
     log_gamma,
     log_gamma_excess,
+    trigamma,
 )
 
 _PLAIN_BELOW = 2e4  # the concentration up to which the textbook density keeps ten digits
@@ -40,6 +45,16 @@ def _entropy_term(a: Array, total: Array, size: int) -> Array:
 def _start(geometric_means: Array, shortfall: Array, size: int) -> Array:
     """Concentrations from exp E[log x] and 1 − their sum, by ψ(a) ≈ log(a − ½)."""
     return 0.5 + geometric_means * (size - 1) / (2 * shortfall)
+
+
+def _newton_step(at: Pair, mean: Pair) -> Pair:
+    """One step towards the Beta with this E[φ]. A step down is taken in 1 / a, which keeps a positive."""
+    a, b = at
+    miss_a, miss_b = (target - digamma(own) + digamma(a + b) for target, own in zip(mean, at, strict=True))
+    slope_a, slope_b, slope = trigamma(a), trigamma(b), trigamma(a + b)
+    scale, shared = fusable(1 / (slope_a * slope_b - slope * (slope_a + slope_b))), slope * (miss_b - miss_a)
+    up_a, up_b = scale * (slope_b * miss_a + shared), scale * (slope_a * miss_b - shared)
+    return jnp.where(up_a < 0, a * a / (a - up_a), a + up_a), jnp.where(up_b < 0, b * b / (b - up_b), b + up_b)
 
 
 def log_beta_density(a: Array, b: Array, x: Array, y: Array) -> Array:
@@ -82,6 +97,20 @@ class Beta(ExponentialFamily):
     def _guess(self, mean: Pair) -> Self:
         shortfall = -jnp.expm1(jnp.maximum(*mean)) - jnp.exp(jnp.minimum(*mean))
         return self._replace(alpha=_start(jnp.exp(mean[0]), shortfall, 2), beta=_start(jnp.exp(mean[1]), shortfall, 2))
+
+    def _from_mean(self, mean: Pair) -> Self:
+        """Unguarded Newton steps, ten times as fast as the general solver, which takes what they leave."""
+        fixed = jax.lax.stop_gradient(mean)
+        start = self._guess(fixed)
+        before, (a, b) = jax.lax.fori_loop(
+            0, 5, lambda _, at: (at[1], _newton_step(at[1], fixed)), ((start.alpha, start.beta),) * 2
+        )
+        settled = (jnp.abs(a / before[0] - 1) + jnp.abs(b / before[1] - 1) < 1e-4) & (a + b < 1e4 * jnp.minimum(a, b))
+        settled &= a + b < jnp.finfo(a.dtype).eps ** -0.33
+        # Two more steps, with derivatives, give the implicit ones to second order.
+        at, target = select(settled, ((a, b), mean), ((1.0, 1.0), (-1.0, -1.0)))
+        quick = self._replace(**dict(zip(("alpha", "beta"), _newton_step(_newton_step(at, target), target), strict=True)))
+        return where_needed(~settled, lambda: solve(self, mean), quick)
 
     def _mean_parameters(self) -> Pair:
         return -digamma_difference(self.alpha, self.beta), -digamma_difference(self.beta, self.alpha)
@@ -127,6 +156,15 @@ class Beta(ExponentialFamily):
 
     def _tails(self, x: Array) -> Pair:
         return beta_tails(self.alpha, self.beta, x)
+
+    def _beside(self, anchor: Array, offset: Array) -> tuple[Array, Array, Array]:
+        a, b, before, after = self.alpha, self.beta, anchor + offset <= 0, (1 - anchor) - offset <= 0
+        outside = before | after
+        x, y = jnp.where(outside, 0.5, anchor + offset), jnp.where(outside, 0.5, (1 - anchor) - offset)
+        below, above = beta_tails(a, b, x, y)
+        plain = (a - 1) * log(x) + (b - 1) * log(y) - log_beta(a, b)
+        value = where_needed(a + b > 1e4, lambda: log_beta_density(a, b, x, y) - log(x * y), plain)
+        return jnp.where(outside, after, below), jnp.where(outside, before, above), jnp.where(outside, -jnp.inf, value)
 
     def _quantile(self, p: Array, q: Array) -> Array:
         return beta_quantile(self.alpha, self.beta, p, q)[0]

@@ -93,6 +93,9 @@ class Normal(ExponentialFamily):
         z = (x - self.loc) / self.scale * math.sqrt(0.5)
         return erfc(-z) / 2, erfc(z) / 2
 
+    def _beside(self, anchor: Array, offset: Array) -> tuple[Array, Array, Array]:
+        return ExponentialFamily._beside(self._shifted(-anchor), jnp.zeros_like(anchor), offset)
+
     def _quantile(self, p: Array, q: Array) -> Array:
         return self.loc + self.scale * standard_quantile(p, q)
 

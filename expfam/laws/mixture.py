@@ -1,6 +1,7 @@
 """Finite mixtures of any distributions."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -18,6 +19,9 @@ from expfam.core.distribution import Distribution
 from expfam.core.forms import Probabilities, Shares
 from expfam.core.parameters import parameter, show
 from expfam.core.parametrized import answer_dtype
+from expfam.core.sweep import sweep
+from expfam.laws import mixture_shape
+from expfam.laws.mixture_fit import fit_mixture
 from expfam.numerics import draws
 from expfam.numerics.elementary import log
 from expfam.numerics.roots import invert_tails
@@ -59,6 +63,52 @@ class Mixture(Distribution):
     def _of_logits(cls, logits: Array, components: Any) -> Self:
         """A mixture from values that the engine computed: neither checked nor broadcast."""
         return cls._assemble({"weights": Shares(jnp.ones_like(logits), logits), "components": components})
+
+    @classmethod
+    def fit(
+        cls,
+        family: Any,
+        x: Any,
+        num_components: int,
+        *,
+        key: Array | None = None,
+        start: "Mixture | None" = None,
+        num_starts: int = 10,
+        tolerance: float = 1e-10,
+        max_iterations: int = 2000,
+        strict: bool = True,
+        report: bool = False,
+        progress: bool = False,
+        **options: Any,
+    ) -> Any:
+        """The most likely mixture of an exponential family that EM finds, with the heaviest component first.
+
+        A start whose component empties, or shrinks onto a few rows, is discarded. If all are, `FitError` is
+        raised; with `strict=False`, or under a transformation, that element is NaN.
+
+        Args:
+            family: The components' family: the class, not a member.
+            x: Data of shape `(N, *batch, *event)`. Each batch element is fitted apart.
+            num_components: K.
+            key: Draws the starts, which take turns among k-means, seeds, slices and shells.
+            start: A mixture to begin from, in place of `key`. Its components keep their order.
+            num_starts: How many starts to try.
+            tolerance: A start ends once three iterations raise the mean log-likelihood by less.
+            max_iterations: For each start. If the best is still rising by then, there is a warning.
+            strict: Whether failure is an error.
+            report: Return `(mixture, report)`, where the `FitReport` says how each start ended.
+            progress: Show a bar over the starts, outside `jit`.
+            **options: `weights`, `where` and known values, as for `summarize`.
+
+        >>> x = [0, 1, 2, 1, 0, 2, 99, 101]
+        >>> ef.Mixture.fit(ef.Poisson, x, 2, key=jax.random.key(0))
+        Mixture(weights=[0.75, 0.25], components=Poisson(rate=[1, 100]))
+        """
+        limits: dict[str, Any] = {"num_starts": num_starts, "tolerance": tolerance, "max_iterations": max_iterations}
+        guess, runs = fit_mixture(
+            family, x, num_components, key, start, **limits, strict=strict, progress=progress, options=options
+        )
+        return (cls._of_logits(*guess), runs) if report else cls._of_logits(*guess)
 
     @property
     def components(self) -> Any:
@@ -136,22 +186,32 @@ class Mixture(Distribution):
     @property
     def support(self) -> Any:  # type: ignore[override]
         """The least interval that holds every scalar component's support."""
-        supports = [law.support for law in self._representatives()]
-        first = supports[0]
+        first = self._representatives()[0].support
         if first.event_rank != 0 or first.periodic:
             return first
-        lows, highs = [own.low for own in supports], [own.high for own in supports]
-        each = self._each(lambda law: (jnp.asarray(law.support.low, float), jnp.asarray(law.support.high, float)))
-        low = min(lows) if all(isinstance(end, int | float) for end in lows) else jnp.min(each[0])
-        high = max(highs) if all(isinstance(end, int | float) for end in highs) else jnp.max(each[1])
-        return domains.Integers(low, high) if first.discrete else domains.Interval(low, high)
+        low, high = self._end("low", min), self._end("high", max)
+        if not first.discrete:
+            return domains.Interval(low, high)
+        return domains.Integers(*(int(e) if isinstance(e, float) and math.isfinite(e) else e for e in (low, high)))
+
+    def _end(self, side: str, pick: Any) -> Any:
+        """The `min` or `max` of the components' "low" or "high" ends: a Python float, if their families decide it."""
+        ends = [getattr(law.support, side) for law in self._representatives()]
+        fixed = [float(end) for end in ends if isinstance(end, int | float)]
+        if len(fixed) == len(ends) or pick(-math.inf, math.inf) in fixed:
+            return pick(fixed)
+        each = self._each(lambda law: jnp.asarray(getattr(law.support, side), float))
+        return jnp.min(each) if pick is min else jnp.max(each)
 
     def _event_shape(self) -> Any:
         return self._representatives()[0]._event_shape()
 
-    def _log_joint(self, x: Any) -> Array:
+    def _weighted(self, logs: Array) -> Array:
         log_weights = self._parts["weights"].log_p
-        return jnp.where(log_weights == -jnp.inf, -jnp.inf, log_weights + self._each(lambda law: law._log_density(x)))
+        return jnp.where(log_weights == -jnp.inf, -jnp.inf, log_weights + logs)
+
+    def _log_joint(self, x: Any) -> Array:
+        return self._weighted(self._each(lambda law: law._log_density(x)))
 
     def _log_density(self, x: Any) -> Array:
         return log_sum(self._log_joint(x))
@@ -163,6 +223,10 @@ class Mixture(Distribution):
 
     def _tails(self, x: Array) -> tuple[Array, Array]:
         return self._average(self._each(lambda law: law._all_tails(x)))
+
+    def _beside(self, anchor: Array, offset: Array) -> tuple[Array, Array, Array]:
+        below, above, logs = self._each(lambda law: law._beside(anchor, offset))
+        return *self._average((below, above)), log_sum(self._weighted(logs))
 
     def _quantile(self, p: Array, q: Array) -> Array:
         support = self.support
@@ -186,6 +250,14 @@ class Mixture(Distribution):
     def _covariance(self) -> Array:
         within, gaps = self._each(lambda law: law._covariance()), self._gaps()
         return self._average(within + gaps[:, :, None] * gaps[:, None, :])
+
+    _mode = mixture_shape.mode
+    _peaks = mixture_shape.scalar_peaks
+
+    def _entropy(self) -> Array:
+        if self._event_rank() != 0:
+            raise NotImplementedError("the entropy of a mixture has no closed form, and is found only for scalars")
+        return sweep(mixture_shape.Entropy(), self._of_logits(jnp.zeros(1), (self,)))
 
     def _centre(self) -> Any:
         heaviest = jnp.argmax(self._parts["weights"].p)
@@ -221,13 +293,18 @@ def _gathered(components: Any) -> Any:
     if len({law._facts() for law in components}) > 1:
         kinds = " and ".join(dict.fromkeys(type(law).__name__ for law in components))
         raise ValueError(f"components must have one event shape, and be all discrete or all continuous; got {kinds}")
+    return side_by_side(components)
+
+
+def side_by_side(components: Sequence[Distribution]) -> Any:
+    """Laws of one batch shape, stacked along a new last batch axis if they are alike, else in a tuple."""
     shape = broadcast_shapes(*(law.batch_shape for law in components))
     layouts = {
         (jax.tree.structure(law), *(shape_of(leaf)[law._batch_rank :] for leaf in jax.tree.leaves(law)))
         for law in components
     }
     if len(layouts) > 1:
-        return tuple(components)
+        return tuple(spread(law, law._batch_rank, shape) for law in components)
     return jax.tree.map(lambda *leaves: jnp.stack(leaves, len(shape)), *(law.broadcast(shape) for law in components))
 
 
