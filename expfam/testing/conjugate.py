@@ -15,7 +15,7 @@ from expfam.bayes.pair import call
 from expfam.core import domains
 from expfam.core.arrays import add, inner
 from expfam.core.known import Known
-from expfam.testing.comparing import agree, check_each, flat, on_host
+from expfam.testing.comparing import agree, check_each, flat, on_host, rows
 
 ROWS, POINTS = 6, 5
 #: For a named prior, and for one that is normalised numerically.
@@ -104,6 +104,11 @@ def _check_model(model: Conjugate, given: Known) -> None:
             raise
     each = [before.log_predictive(x, weights=row) for row in np.eye(ROWS)]
     same("predictive().log_prob(x)", before.predictive().log_prob(x), each, "the ratio of normalisers")
+    if named:
+        step = 1e-5
+        near, far = (np.asarray(after.log_predictive(x, weights=k * step * last)) for k in (1, 2))
+        slope, source = (4 * near - far) / (2 * step), "the slope of log_predictive in the row's weight at 0"
+        agree("expected_log_prob(x)", after.expected_log_prob(rows(x, -1)), slope, source, 1e-5, 1e-5)
 
     with suppress(NotImplementedError):
         nus, taus = [np.asarray(m.nu) for m in (before, after)], [flat(m.tau) for m in (before, after)]
