@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,6 +49,14 @@ def jitted(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
     return lambda: compiled(*on_device)
 
 
+def both_ways(
+    name: str, function: Callable[..., Any], arguments: tuple, peers: dict, target: float | None = None, **options: Any
+) -> Iterator[Workload]:
+    """One job as users call it: under jit, and plainly on NumPy input."""
+    yield Workload(f"{name}, jit", jitted(function, *arguments), peers, target, **options)
+    yield Workload(f"{name}, plain", lambda: function(*arguments), peers, target, **options)
+
+
 def _once(run: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = jax.block_until_ready(run())
@@ -65,8 +73,12 @@ def measure(run: Callable[[], Any], budget: float) -> Timing:
 
 
 def agrees(workload: Workload, ours: Any, theirs: Any, part: bool) -> bool:
-    mine, other = ([np.asarray(leaf, float) for leaf in jax.tree.leaves(workload.digest(r))] for r in (ours, theirs))
+    mine, other = ([_on_host(leaf) for leaf in jax.tree.leaves(workload.digest(r))] for r in (ours, theirs))
     return len(mine) == len(other) and all(
         np.allclose(a[: len(b)] if part and b.ndim else a, b, rtol=workload.rtol, atol=workload.atol)
         for a, b in zip(mine, other, strict=True)
     )
+
+
+def _on_host(leaf: Any) -> np.ndarray:
+    return np.asarray(leaf.cpu() if hasattr(leaf, "cpu") else leaf, float)

@@ -15,6 +15,7 @@ from jax import Array
 
 from expfam.core.arrays import as_array, namespace, shape_of
 from expfam.core.errors import spoil
+from expfam.core.sharding import call_sharded
 
 Shape = tuple[int, ...]
 T = TypeVar("T", bound="Batched")
@@ -171,15 +172,24 @@ def vectorize(function: Callable[..., Any], arguments: Sequence[Any], event_rank
     def mapped(*leaves: Any) -> Any:
         return function(*jax.tree.unflatten(structure, leaves))
 
-    shapes = [(None,) * (len(shape) - len(own)) + own for own in shapes]  # type: ignore[misc]
+    # Axes of length 1 are not mapped: as a minor axis, one would keep XLA from vectorising the loop.
+    aligned = [(1,) * (len(shape) - len(own)) + own for own in shapes]
     for axis in reversed(range(len(shape))):
-        mapped = jax.vmap(mapped, tuple(0 if own[axis] == shape[axis] else None for own in shapes))
+        if shape[axis] != 1:
+            mapped = jax.vmap(mapped, tuple(None if own[axis] == 1 else 0 for own in aligned))
 
-    def without_shared_axes(leaf: Any, own: Any, rank: int) -> Any:
-        shared = [axis - len(shape) + rank for axis, size in enumerate(own) if size not in (None, shape[axis])]
-        return jnp.squeeze(leaf, shared) if shared else leaf
+    def whole(*leaves: Any) -> Any:
+        squeezed = [
+            jnp.squeeze(leaf, _ones(own)) if 1 in own else leaf for leaf, own in zip(leaves, shapes, strict=True)
+        ]
+        result = mapped(*squeezed)
+        return jax.tree.map(lambda leaf: jnp.expand_dims(leaf, _ones(shape)), result) if 1 in shape else result
 
-    return mapped(*map(without_shared_axes, leaves, shapes, ranks))
+    return call_sharded(whole, leaves, [range(rank) for rank in ranks], len(shape))
+
+
+def _ones(shape: Shape) -> list[int]:
+    return [axis for axis, size in enumerate(shape) if size == 1]
 
 
 def _alike(items: Sequence[T]) -> Sequence[T]:

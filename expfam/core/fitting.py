@@ -23,21 +23,27 @@ def match(member: A, mean: Any, known: Collection[str] = ()) -> A:
     if not member._free_names(known):
         return member
     found = member._from_mean_given(mean, known) if known else member._from_mean(mean)
-    converged: Any = True
-    if found is None:
-        target, unravel = ravel_pytree(mean)
-        start = member._guess(jax.lax.stop_gradient(mean))._free(known)
-        u, converged = match_moments(
-            lambda u: ravel_pytree(member._at_free(u, known)._natural())[0],
-            lambda theta: member._partition(unravel(theta)),
-            target,
-            jnp.where(jnp.isfinite(start), start, 0),
-            member._free_flags("logarithmic", known),
-        )
-        found = member._at_free(u, known)
+    return _checked(member, solve(member, mean, known) if found is None else found, known)
+
+
+def solve(member: A, mean: Any, known: Collection[str] = ()) -> A:
+    """`match` by damped Newton steps in the free coordinates."""
+    target, unravel = ravel_pytree(mean)
+    start = member._guess(jax.lax.stop_gradient(mean))._free(known)
+    u, converged = match_moments(
+        lambda u: ravel_pytree(member._at_free(u, known)._natural())[0],
+        lambda theta: member._partition(unravel(theta)),
+        target,
+        jnp.where(jnp.isfinite(start), start, 0),
+        member._free_flags("logarithmic", known),
+    )
+    return member._at_free(spoil(u, converged), known)
+
+
+def _checked(member: A, found: A, known: Collection[str] = ()) -> A:
+    """The member with the free parameters of `found`, or with NaN if those are out of their domains."""
     free = {name: found._parts[name] for name in member._free_names(known)}
-    valid = member._assemble(free, member._static)._is_valid()
-    return member._with(**spoil(free, converged & valid))
+    return member._with(**spoil(free, member._assemble(free, member._static)._is_valid()))
 
 
 def most_likely(statistics: Statistics) -> Any:
@@ -55,8 +61,7 @@ def at_natural(member: A, theta: Any) -> A:
         unit = member._standardized([name for name, p in member._parameters.items() if p.role == "size"])
         found = match(unit, scale(mean, 1 / member._size()))
         found = spoil(found, jnp.isfinite(member._partition(theta)))
-    free = {name: found._parts[name] for name in member._free_names()}
-    return member._with(**spoil(free, member._assemble(free, member._static)._is_valid()))
+    return _checked(member, found)
 
 
 def tilted(member: A, change: Any) -> A:

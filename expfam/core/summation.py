@@ -15,10 +15,11 @@ from expfam.core.batched import Shape, vectorize
 from expfam.core.data import Rows, on_host
 from expfam.core.domains import integers, nonnegative
 from expfam.core.errors import bad_value, failed, is_traced, spoil
+from expfam.core.sharding import call_sharded
 from expfam.core.streams import with_progress
 from expfam.core.summary import CONFLICT, combine, is_spoilt
 
-_CPU_BLOCK = 2**17  # numbers in a block: about what the cache holds
+_CPU_BLOCK = 2**19  # numbers in a block: its temporaries stay in the cache, and are never paged in afresh
 _ACCELERATOR_BLOCK = 2**27  # there, blocks only bound memory
 _LEAST_PADDED = 256  # numbers; shorter data share one compilation
 _WIDE_ROW = 4096  # numbers; rows this wide are few, and copying costs more than it saves
@@ -29,6 +30,7 @@ class Groups(NamedTuple):
 
     codes: Any
     shape: Shape  # (num_groups,) or ()
+    side_by_side: int = 1  # the batch elements that one CPU sums in this call
 
     def sum(self, values: Any) -> Any:
         """Add up each leaf of a tree."""
@@ -102,7 +104,7 @@ def _has_rows(column: Any, rank: int) -> bool:
 def _block_length(row_size: int, summary_size: int) -> int:
     """A power of two, long enough that adding one block's summary to the rest costs little beside it."""
     numbers = _CPU_BLOCK if jax.default_backend() == "cpu" else _ACCELERATOR_BLOCK
-    return 1 << math.ceil(math.log2(max(numbers / row_size, 8 * summary_size / row_size, 64)))
+    return 1 << math.ceil(math.log2(max(numbers / row_size, 2 * summary_size / row_size, 64)))
 
 
 def _host_blocks(
@@ -161,6 +163,8 @@ def _summarize(plan: _Plan, columns: dict[str, Any], fixed: Any, window: Array |
     batch_rank = columns[plan.ranks[0][0]].ndim - plan.ranks[0][1] - 1
     length = max(map(len, columns.values()))
     shape = () if plan.num_groups is None else (plan.num_groups,)
+    one_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
+    side_by_side = math.prod(columns[plan.ranks[0][0]].shape[1 : 1 + batch_rank]) if one_cpu else 1
 
     def one(columns: dict[str, Array], fixed: Any) -> Any:
         position = jnp.arange(length, dtype=jnp.int32 if length < 2**31 else int)
@@ -172,7 +176,7 @@ def _summarize(plan: _Plan, columns: dict[str, Any], fixed: Any, window: Array |
         columns.pop("where", None)
         codes = jnp.where(checks["groups"], columns.pop("groups"), 0).astype(jnp.int32) if shape else None
         fixed = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape + leaf.shape[1:]) if shape else leaf[0], fixed)
-        summary = plan.reducer(widen(columns), weights, Groups(codes, shape), fixed)
+        summary = plan.reducer(widen(columns), weights, Groups(codes, shape, side_by_side), fixed)
         # A row in no group could belong to any.
         return spoil(summary, jnp.all(checks["groups"] | ~visible)) if shape else summary
 
@@ -184,7 +188,10 @@ def _summarize(plan: _Plan, columns: dict[str, Any], fixed: Any, window: Array |
 
 @functools.partial(jax.jit, static_argnums=0)
 def _absorb(plan: _Plan, total: Any, columns: dict[str, Any], fixed: Any, window: Any) -> tuple[Any, Array]:
-    summary = _summarize(plan, columns, fixed, window)
+    return _added(total, _summarize(plan, columns, fixed, window))
+
+
+def _added(total: Any, summary: Any) -> tuple[Any, Array]:
     if total is not None:
         total._check_compatible(summary)
         summary = combine(total, summary, 1)[0]
@@ -198,7 +205,15 @@ def _absorb_whole(plan: _Plan, block: int, total: Any, columns: dict[str, Any], 
     long = {name: column for name, column in columns.items() if _has_rows(column, ranks[name])}
     length = max(map(len, long.values()), default=1)
     if length <= 2 * block or jax.device_count() > 1:
-        return _absorb(plan, total, columns, fixed, None)
+        leaves, structure = jax.tree.flatten((columns, fixed))
+        axes = [range(1, jnp.ndim(columns[name]) - ranks[name]) for name in sorted(columns)]
+        summary = call_sharded(
+            lambda *leaves: _summarize(plan, *structure.unflatten(leaves), None),
+            leaves,
+            axes + [range(0)] * (len(leaves) - len(axes)),
+            max(plan.batch_rank + (plan.num_groups is not None), plan.fixed_rank),
+        )
+        return _added(total, summary)
 
     def step(total: Any, begin: Array) -> tuple[Any, Array]:
         offset = jnp.minimum(begin, length - block)

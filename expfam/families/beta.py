@@ -109,7 +109,9 @@ class Beta(ExponentialFamily):
         settled &= a + b < jnp.finfo(a.dtype).eps ** -0.33
         # Two more steps, with derivatives, give the implicit ones to second order.
         at, target = select(settled, ((a, b), mean), ((1.0, 1.0), (-1.0, -1.0)))
-        quick = self._replace(**dict(zip(("alpha", "beta"), _newton_step(_newton_step(at, target), target), strict=True)))
+        quick = self._replace(
+            **dict(zip(("alpha", "beta"), _newton_step(_newton_step(at, target), target), strict=True))
+        )
         return where_needed(~settled, lambda: solve(self, mean), quick)
 
     def _mean_parameters(self) -> Pair:

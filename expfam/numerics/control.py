@@ -19,6 +19,10 @@ def _across_the_axis(axis_size: int, batched: Any, flags: Array) -> tuple[Array,
     return any_in_batch(flags), False
 
 
-def where_needed(needed: Array, careful: Callable[[], Array], usual: Array) -> Array:
-    """`where(needed, careful(), usual)`, at no cost to a batch in which no element needs care."""
-    return jax.lax.cond(any_in_batch(needed), lambda: jnp.where(needed, careful(), usual), lambda: usual)
+def where_needed(needed: Array, careful: Callable[[], Any], usual: Any) -> Any:
+    """`where(needed, careful(), usual)` on trees, at no cost to a batch in which no element needs care."""
+
+    def mixed() -> Any:
+        return jax.tree.map(lambda a, b: jnp.where(needed, a, b), careful(), usual)
+
+    return jax.lax.cond(any_in_batch(needed), mixed, lambda: usual)
