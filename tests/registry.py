@@ -178,6 +178,64 @@ def normal_mixture(weights, loc, scale):
     return formula(peer.logpdf, mean=peer.mean, var=peer.variance, cdf=peer.cdf)
 
 
+def image(base, to_base, from_base, log_slope):
+    """The law of x where the increasing function `to_base(x)` follows `base`."""
+    return formula(
+        lambda x: base.logpdf(to_base(x)) + log_slope(x),
+        cdf=lambda x: base.cdf(to_base(x)),
+        ppf=lambda q: from_base(base.ppf(q)),
+    )
+
+
+def exponential_of(base, unit=1.0):
+    return image(base, lambda x: np.log(x / unit), lambda y: unit * np.exp(y), lambda x: -np.log(x))
+
+
+def generalized_beta_prime(alpha, beta, scale, power):
+    return image(
+        stats.betaprime(alpha, beta),
+        lambda x: (x / scale) ** power,
+        lambda y: scale * y ** (1 / power),
+        lambda x: np.log(power / x) + power * np.log(x / scale),
+    )
+
+
+def double_lomax(concentration, loc, scale):
+    distance = stats.lomax(concentration, scale=scale)
+    return formula(lambda x: distance.logpdf(abs(x - loc)) - np.log(2), mean=loc, var=lambda: distance.moment(2))
+
+
+def generalized_dirichlet_multinomial(total_count, alpha, beta):
+    def logpdf(x):
+        return np.sum(stats.betabinom(total_count - np.append(0, np.cumsum(x[:-2])), alpha, beta).logpmf(x[:-1]))
+
+    return formula(logpdf)
+
+
+def compound_von_mises_fisher(loc, loc_concentration, concentration):
+    """Bayes' rule at the direction x itself."""
+
+    def logpdf(x):
+        pull = loc_concentration * loc + concentration * x
+        strength = np.linalg.norm(pull)
+        prior, likelihood, posterior = (
+            stats.vonmises_fisher(centre, float(kappa)).logpdf(x)
+            for centre, kappa in ((loc, loc_concentration), (x, concentration), (pull / strength, strength))
+        )
+        return prior + likelihood - posterior
+
+    return formula(logpdf)
+
+
+def compound_von_mises(loc, loc_concentration, concentration):
+    plane = compound_von_mises_fisher(np.array([np.cos(loc), np.sin(loc)]), loc_concentration, concentration)
+    return formula(lambda x: plane.logpdf(np.array([np.cos(x), np.sin(x)])))
+
+
+def matrix_student_t(df, loc, precision_matrix, scale):
+    return formula(stats.matrix_t(loc, np.linalg.inv(precision_matrix), scale, float(df)).logpdf)
+
+
 def _law(name, reference, known=None, **free):
     return Law(name, free, reference, known or {})
 
@@ -189,6 +247,8 @@ def _other(name, reference, known=None, build=None, **free):
 _TRIALS, _SUCCESSES = {"total_count": 7.0}, {"successes": 4.0}
 _SCALAR_JOINT = {"loc": location, "kappa": small, "alpha": large, "beta": spread}
 _MATRIX = {"df": uniform(13.5, 17), "scale": matrix()}
+_MATRIX_JOINT = _MATRIX | {"loc": uniform(-2, 3, SIZE, 2), "precision_matrix": matrix(), "scale": matrix(2)}
+_STICKS = {"alpha": uniform(1.4, 3, SIZE - 1), "beta": uniform(4, 8, SIZE - 1)}
 
 _LAWS = [
     _law("Bernoulli", lambda probs: stats.bernoulli(probs), probs=chance),
@@ -238,7 +298,7 @@ _LAWS = [
     _law("Beta", lambda alpha, beta: stats.beta(alpha, beta), alpha=large, beta=small),
     _law("ContinuousBernoulli", continuous_bernoulli, probs=chance),
     _law("Dirichlet", lambda concentration: stats.dirichlet(concentration), concentration=uniform(1.3, 7, SIZE)),
-    _law("GeneralizedDirichlet", generalized_dirichlet, alpha=uniform(1.4, 3, SIZE - 1), beta=uniform(4, 8, SIZE - 1)),
+    _law("GeneralizedDirichlet", generalized_dirichlet, **_STICKS),
     _law("VonMises", von_mises, loc=location, concentration=spread),
     _law(
         "VonMisesFisher",
@@ -275,14 +335,7 @@ _LAWS = [
         alpha=large,
         beta=spread,
     ),
-    _law(
-        "MatrixNormalInverseWishart",
-        matrix_normal_inverse_wishart,
-        loc=uniform(-2, 3, SIZE, 2),
-        precision_matrix=matrix(),
-        df=_MATRIX["df"],
-        scale=matrix(2),
-    ),
+    _law("MatrixNormalInverseWishart", matrix_normal_inverse_wishart, **_MATRIX_JOINT),
     _other("Uniform", lambda low, high: stats.uniform(low, high - low), low=location, high=large),
     _other("StudentT", lambda df, loc, scale: stats.t(df, loc, scale), df=large, loc=location, scale=spread),
     _other(
@@ -319,6 +372,32 @@ _LAWS = [
         scale=spread,
     ),
     _other(
+        "LogStudentT",
+        lambda df, loc, scale: exponential_of(stats.t(df, loc, scale)),
+        df=large,
+        loc=location,
+        scale=chance,
+    ),
+    _other(
+        "LogLomax",
+        lambda concentration, scale, low: exponential_of(stats.lomax(concentration, scale=scale), low),
+        {"low": 1.8},
+        concentration=large,
+        scale=spread,
+    ),
+    _other("DoubleLomax", double_lomax, concentration=large, loc=location, scale=spread),
+    _other("GeneralizedBetaPrime", generalized_beta_prime, alpha=small, beta=large, scale=spread, power=small),
+    _other("GeneralizedDirichletMultinomial", generalized_dirichlet_multinomial, _TRIALS, **_STICKS),
+    _other("CompoundVonMises", compound_von_mises, loc=location, loc_concentration=large, concentration=spread),
+    _other(
+        "CompoundVonMisesFisher",
+        compound_von_mises_fisher,
+        loc=direction,
+        loc_concentration=large,
+        concentration=spread,
+    ),
+    _other("MatrixStudentT", matrix_student_t, **_MATRIX_JOINT),
+    _other(
         "Mixture",
         normal_mixture,
         build=lambda weights, loc, scale: ef.Mixture(weights, ef.Normal(loc, scale)),
@@ -339,8 +418,8 @@ class Pair:
     prior: Law
     parameters: Callable
     known: dict
-    #: The class of the predictive, where that is a named law.
-    predictive: str | None
+    #: The name of the predictive's class.
+    predictive: str
 
     @property
     def name(self):
@@ -363,7 +442,7 @@ class Pair:
         return z if isinstance(z, tuple) else np.squeeze(z)
 
 
-def _pair(likelihood, prior, over, predictive=None, **known):
+def _pair(likelihood, prior, over, predictive, **known):
     parameters = (lambda z: {over: z}) if isinstance(over, str) else over
     return Pair(LAWS[likelihood], LAWS[prior], parameters, LAWS[likelihood].known | known, predictive)
 
@@ -380,7 +459,7 @@ def _gaussian_pairs(name, with_normal, with_others):
 
 _MEAN = np.array([0.6, -1.1, 2.0])
 _COVARIANCE = np.array([[2.0, 0.5, -0.3], [0.5, 1.0, 0.2], [-0.3, 0.2, 0.6]])
-_MVN, _MVT = "MultivariateNormal", "MultivariateStudentT"
+_MVN, _MVT, _GBP = "MultivariateNormal", "MultivariateStudentT", "GeneralizedBetaPrime"
 
 _PAIRS = [
     _pair("Bernoulli", "Beta", "probs", "Bernoulli"),
@@ -390,19 +469,20 @@ _PAIRS = [
     _pair("Categorical", "Dirichlet", "probs", "Categorical"),
     _pair("Categorical", "GeneralizedDirichlet", "probs", "Categorical"),
     _pair("Multinomial", "Dirichlet", "probs", "DirichletMultinomial"),
+    _pair("Multinomial", "GeneralizedDirichlet", "probs", "GeneralizedDirichletMultinomial"),
     _pair("Poisson", "Gamma", "rate", "NegativeBinomial"),
     _pair("Exponential", "Gamma", "rate", "Lomax"),
-    _pair("Gamma", "Gamma", "rate", concentration=2.5),
-    _pair("InverseGamma", "Gamma", "scale", concentration=2.5),
-    _pair("Pareto", "Gamma", "concentration"),
-    _pair("Weibull", "InverseGamma", lambda z: {"scale": z ** (1 / LAWS["Weibull"].known["concentration"])}),
-    _pair("Rayleigh", "InverseGamma", lambda z: {"scale": z**0.5}),
-    _pair("HalfNormal", "InverseGamma", lambda z: {"scale": z**0.5}),
-    _pair("Laplace", "InverseGamma", "scale"),
+    _pair("Gamma", "Gamma", "rate", _GBP, concentration=2.5),
+    _pair("InverseGamma", "Gamma", "scale", _GBP, concentration=2.5),
+    _pair("Pareto", "Gamma", "concentration", "LogLomax"),
+    _pair("Weibull", "InverseGamma", lambda z: {"scale": z ** (1 / LAWS["Weibull"].known["concentration"])}, _GBP),
+    _pair("Rayleigh", "InverseGamma", lambda z: {"scale": z**0.5}, _GBP),
+    _pair("HalfNormal", "InverseGamma", lambda z: {"scale": z**0.5}, _GBP),
+    _pair("Laplace", "InverseGamma", "scale", "DoubleLomax"),
     *_gaussian_pairs("Normal", "Normal", "StudentT"),
-    *_gaussian_pairs("LogNormal", "LogNormal", None),
-    _pair("VonMises", "VonMises", "loc", concentration=3.5),
-    _pair("VonMisesFisher", "VonMisesFisher", "loc", concentration=3.5),
+    *_gaussian_pairs("LogNormal", "LogNormal", "LogStudentT"),
+    _pair("VonMises", "VonMises", "loc", "CompoundVonMises", concentration=3.5),
+    _pair("VonMisesFisher", "VonMisesFisher", "loc", "CompoundVonMisesFisher", concentration=3.5),
     _pair(_MVN, _MVN, "loc", _MVN, covariance_matrix=_COVARIANCE),
     _pair(_MVN, "Wishart", lambda z: {"covariance_matrix": np.linalg.inv(z)}, _MVT, loc=_MEAN),
     _pair(_MVN, "InverseWishart", "covariance_matrix", _MVT, loc=_MEAN),

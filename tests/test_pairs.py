@@ -47,7 +47,7 @@ def test_names_its_predictive_and_plugs_in_the_mode(pair):
     rng = np.random.default_rng(2)
     prior = pair.prior.draw(rng)
     model = updated(pair, prior, pair.data(rng, prior, ROWS))
-    assert type(model.predictive()).__name__ == (pair.predictive or "Predictive")
+    assert type(model.predictive()).__name__ == pair.predictive
     expected, plugged = pair.at(on_host(on_host(model.posterior).mode())), model.map()
     close({name: getattr(plugged, name) for name in expected}, expected)
 

@@ -5,6 +5,7 @@ import inspect
 
 from expfam.core.distribution import Distribution
 from expfam.core.family import ExponentialFamily
+from expfam.core.independent import Independent, independent
 
 #: What a family may write for speed or digits, though the engine can do without.
 SHORTCUTS = (
@@ -31,5 +32,7 @@ def without_shortcuts(family: type[ExponentialFamily]) -> type[ExponentialFamily
     >>> Plain.fit([1.0, 3.0])
     PlainExponential(rate=0.5)
     """
+    if issubclass(family, Independent):
+        return independent(without_shortcuts(family._base))
     derived = {name: inspect.getattr_static(ExponentialFamily, name) for name in SHORTCUTS}
     return type(f"Plain{family.__name__}", (family,), derived)
