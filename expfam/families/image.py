@@ -1,5 +1,6 @@
-"""Laws of a positive x that a monotone map carries to a simpler law."""
+"""Laws that a monotone map, or the distance from a centre, carries to a simpler law."""
 
+import math
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -13,8 +14,10 @@ from expfam.numerics.elementary import log, log1p
 
 def log_ratio(x: Array, y: Array) -> Array:
     """log(x / y), to full relative accuracy where they are close, and with no overflow where they are not."""
-    near = jnp.abs(x - y) < y / 2
-    return jnp.where(near, log1p(jnp.where(near, x - y, 0) / y), log(x) - log(y))
+    near, rough = jnp.abs(x - y) < y / 2, log(x) - log(y)
+    moderate = jnp.abs(rough) < math.log(jnp.finfo(rough.dtype).max) / 2
+    apart = jnp.where(moderate, log(jnp.where(moderate, x, y) / y), rough)
+    return jnp.where(near, log1p(jnp.where(near, x - y, 0) / y), apart)
 
 
 def within_range(x: Array) -> Array:
@@ -24,7 +27,7 @@ def within_range(x: Array) -> Array:
 
 
 class Image(Distribution):
-    """`_to_base(x)` follows the law `_base()`, which then supplies tails, quantiles and draws."""
+    """A law of x > 0 in which `_to_base(x)` follows `_base()`, which then supplies tails, quantiles and draws."""
 
     _increasing: ClassVar[bool] = True
 
@@ -48,3 +51,36 @@ class Image(Distribution):
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         return within_range(self._from_base(self._base()._sample(key, shape)))
+
+
+class TwoSided(Distribution):
+    """A law symmetric about `loc`, the distance from which follows `_distance()` and is most likely 0."""
+
+    loc: Array
+
+    def _distance(self) -> Any:
+        raise NotImplementedError
+
+    def _log_prob(self, x: Array) -> Array:
+        return self._distance()._log_prob(jnp.abs(x - self.loc)) - math.log(2)
+
+    def _mean(self) -> Array:
+        return jnp.where(self._distance()._mean() < jnp.inf, self.loc, jnp.nan)
+
+    def _variance(self) -> Array:
+        return self._distance()._variance() + self._distance()._mean() ** 2
+
+    def _mode(self) -> Array:
+        return self.loc
+
+    def _entropy(self) -> Array:
+        return self._distance()._entropy() + math.log(2)
+
+    def _tails(self, x: Array) -> Pair:
+        left = x < self.loc
+        beyond = self._distance()._tails(jnp.where(left, self.loc - x, x - self.loc))[1] / 2
+        return jnp.where(left, beyond, 1 - beyond), jnp.where(left, 1 - beyond, beyond)
+
+    def _quantile(self, p: Array, q: Array) -> Array:
+        beyond = 2 * jnp.where(p < q, p, q)
+        return self.loc + jnp.where(p < q, -1, 1) * self._distance()._quantile(1 - beyond, beyond)

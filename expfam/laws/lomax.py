@@ -1,4 +1,4 @@
-"""An exponential wait whose rate is uncertain."""
+"""An exponential wait whose rate is uncertain, and the Pareto and Laplace laws built on such a wait."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -7,8 +7,8 @@ from expfam.core import domains
 from expfam.core.parameters import parameter
 from expfam.families.gamma import Exponential
 from expfam.families.heavy_tailed import above
-from expfam.families.image import Image, log_ratio
-from expfam.numerics.elementary import log1p
+from expfam.families.image import Image, TwoSided, log_ratio
+from expfam.numerics.elementary import log, log1p
 
 
 class Lomax(Image):
@@ -47,3 +47,60 @@ class Lomax(Image):
 
     def _entropy(self) -> Array:
         return log_ratio(self.scale, self.concentration) + 1 + 1 / self.concentration
+
+
+class LogLomax(Image):
+    """`LogLomax(concentration, scale, low)`: log(x / low) is `Lomax`. It is a Pareto whose exponent is Gamma.
+
+    Its mean is infinite: summarise it by quantiles.
+
+    >>> print(ef.LogLomax(1.0, 1.0, 2.0).median().round(4))
+    5.4366
+    """
+
+    concentration: Array = parameter(domains.positive)
+    scale: Array = parameter(domains.positive)
+    low: Array = parameter(domains.positive, default=1.0)
+
+    @property
+    def support(self) -> domains.Domain:  # type: ignore[override]
+        return domains.Interval(self.low, jnp.inf, (True, False))
+
+    def _base(self) -> Lomax:
+        return Lomax._of(self.concentration, self.scale)
+
+    def _to_base(self, x: Array) -> Array:
+        return log_ratio(x, self.low)
+
+    def _from_base(self, y: Array) -> Array:
+        return self.low * jnp.exp(y)
+
+    def _log_prob(self, x: Array) -> Array:
+        return self._base()._log_prob(self._to_base(x)) - log(x)
+
+    def _mean(self) -> Array:
+        return jnp.full_like(self.low, jnp.inf)
+
+    _variance = _mean
+
+    def _mode(self) -> Array:
+        return self.low
+
+    def _entropy(self) -> Array:
+        return self._base()._entropy() + self._base()._mean() + log(self.low)
+
+
+class DoubleLomax(TwoSided):
+    """`DoubleLomax(concentration, loc, scale)`: |x − loc| is `Lomax`. It is a Laplace whose scale is InverseGamma.
+
+    >>> print(ef.DoubleLomax(1.0, 0.0, 2.0).cdf(2.0).round(9))
+    0.75
+    """
+
+    concentration: Array = parameter(domains.positive)
+    loc: Array = parameter(domains.real, default=0.0)
+    scale: Array = parameter(domains.positive, default=1.0)
+    support = domains.real
+
+    def _distance(self) -> Lomax:
+        return Lomax._of(self.concentration, self.scale)

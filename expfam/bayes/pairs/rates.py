@@ -5,7 +5,8 @@ from expfam.families.gamma import Exponential, Gamma, InverseGamma
 from expfam.families.heavy_tailed import Pareto
 from expfam.families.negative_binomial import NegativeBinomial
 from expfam.families.poisson import Poisson
-from expfam.laws.lomax import Lomax
+from expfam.laws.generalized_beta_prime import GeneralizedBetaPrime
+from expfam.laws.lomax import LogLomax, Lomax
 from expfam.numerics.elementary import log
 from expfam.numerics.special import log_gamma
 
@@ -31,6 +32,7 @@ conjugate_pair(
     over="rate",
     link=lambda t, concentration: ((concentration - 1, -t[1]), log_gamma(concentration) - concentration * t[0]),
     pseudo_counts=lambda p, concentration: ((p.concentration - 1) / concentration, (0.0, p.rate)),
+    predictive=lambda p, concentration: GeneralizedBetaPrime._of(concentration, p.concentration, p.rate),
 )
 conjugate_pair(
     InverseGamma,
@@ -38,6 +40,7 @@ conjugate_pair(
     over="scale",
     link=lambda t, concentration: ((-concentration - 1, -t[1]), log_gamma(concentration) - concentration * t[0]),
     pseudo_counts=lambda p, concentration: ((p.concentration - 1) / concentration, (0.0, p.rate)),
+    predictive=lambda p, concentration: GeneralizedBetaPrime._of(p.concentration, concentration, 1 / p.rate),
 )
 conjugate_pair(
     Pareto,
@@ -45,4 +48,5 @@ conjugate_pair(
     over="concentration",
     link=lambda t: (-t[1], -t[0]),
     pseudo_counts=lambda p: (p.concentration - 1, p.rate),
+    predictive=lambda p, scale: LogLomax._of(p.concentration, p.rate, scale),
 )

@@ -8,6 +8,8 @@ from expfam.bayes.pair import conjugate_pair
 from expfam.families.gamma import InverseGamma
 from expfam.families.gamma_powers import HalfNormal, Rayleigh, Weibull
 from expfam.families.laplace import Laplace
+from expfam.laws.generalized_beta_prime import GeneralizedBetaPrime
+from expfam.laws.lomax import DoubleLomax
 
 conjugate_pair(
     Weibull,
@@ -16,6 +18,9 @@ conjugate_pair(
     link=lambda t: (-t[1], t[0]),
     parameters=lambda v, concentration: {"scale": v ** (1 / concentration)},
     pseudo_counts=lambda p: (p.concentration - 1, p.scale),
+    predictive=lambda p, concentration: GeneralizedBetaPrime._of(
+        1.0, p.concentration, p.scale ** (1 / concentration), concentration
+    ),
 )
 conjugate_pair(
     Rayleigh,
@@ -24,6 +29,7 @@ conjugate_pair(
     link=lambda t: (-t[1] / 2, t[0]),
     parameters=lambda v: {"scale": jnp.sqrt(v)},
     pseudo_counts=lambda p: (p.concentration - 1, 2 * p.scale),
+    predictive=lambda p: GeneralizedBetaPrime._of(1.0, p.concentration, jnp.sqrt(2 * p.scale), 2.0),
 )
 conjugate_pair(
     HalfNormal,
@@ -32,6 +38,7 @@ conjugate_pair(
     link=lambda t: (-t[1] / 2, t[0] / 2),
     parameters=lambda v: {"scale": jnp.sqrt(v)},
     pseudo_counts=lambda p: (2 * (p.concentration - 1), 2 * p.scale),
+    predictive=lambda p: GeneralizedBetaPrime._of(0.5, p.concentration, jnp.sqrt(2 * p.scale), 2.0),
 )
 conjugate_pair(
     Laplace,
@@ -39,4 +46,5 @@ conjugate_pair(
     over="scale",
     link=lambda t: (-t[1], t[0] + math.log(2)),
     pseudo_counts=lambda p: (p.concentration - 1, p.scale),
+    predictive=lambda p, loc: DoubleLomax._of(p.concentration, loc, p.scale),
 )
