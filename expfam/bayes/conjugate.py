@@ -2,19 +2,21 @@
 
 import functools
 from collections.abc import Callable, Collection
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from expfam.bayes.model import Model
 from expfam.core.arrays import has_no_nan, narrow, select, widen
 from expfam.core.batched import Shape
 from expfam.core.distribution import as_shape
-from expfam.core.errors import FitError, at_index, failed, spoil
+from expfam.core.errors import FitError, at_index, failed, first_index, spoil
 from expfam.core.family import ExponentialFamily, check_statistics
 from expfam.core.fitting import failures
+from expfam.core.independent import Independent
 from expfam.core.known import Known
 from expfam.core.parameters import show
 from expfam.core.parametrized import ArgumentError, evaluate
@@ -22,6 +24,7 @@ from expfam.core.statistics import Statistics
 from expfam.core.summarizing import Summarizer, read_data, stated_dimension
 from expfam.core.summary import Summary
 from expfam.core.summation import accumulate
+from expfam.numerics.averages import Estimate
 
 
 @functools.singledispatch
@@ -62,7 +65,8 @@ class Conjugate(Model):
     ) -> Any:
         if not (isinstance(likelihood, type) and issubclass(likelihood, ExponentialFamily)):
             raise TypeError(f"the likelihood must be an exponential family, such as ef.Poisson, not {likelihood!r}")
-        return build(prior, likelihood, as_shape(batch_shape), event_shape, known)
+        builder = build.dispatch(Independent if issubclass(likelihood, Independent) else type(prior))
+        return builder(prior, likelihood, as_shape(batch_shape), event_shape, known)
 
     @classmethod
     def _create(
@@ -149,12 +153,7 @@ class Conjugate(Model):
         >>> ef.Conjugate(ef.Binomial, ef.Beta(2, 3)).predictive(total_count=10)
         BetaBinomial(total_count=10, alpha=2, beta=3)
         """
-        given = self._given(known)
-        for name in self.statistics._parts["known"]:
-            absent = name not in given._parts and name not in self._parts["known"]._parts
-            if absent and self.likelihood._parameters[name].default is None:
-                raise ArgumentError(f"the next observation's {name} is needed: call predictive({name}=...)")
-        return self._map("_predictive", given)
+        return self._map("_predictive", self._next_known(known))
 
     def expected_log_prob(self, x: Any, **known: Any) -> Array:
         """E[log p(x | θ)] under the posterior, for variational methods. x broadcasts against the batch.
@@ -189,13 +188,23 @@ class Conjugate(Model):
         """
         return _sample(self, self._given(known), key, as_shape(shape))
 
-    def expectation(self, f: Callable[[Any], Any], **known: Any) -> Any:
+    def expectation(self, f: Callable[[Any], Any], *, tolerance: float | None = None, **known: Any) -> Any:
         """The posterior mean of `f(likelihood)`. `f` sees one member, and may return a pytree of arrays.
+
+        It is found by quadrature, to a relative `tolerance` of 1e-6, or above three dimensions by quasi-Monte
+        Carlo, to 1e-2. A mean that does not exist, or that misses the tolerance, raises `FitError`.
 
         >>> print(ef.Conjugate(ef.Poisson, ef.Gamma(3.0, 2.0)).expectation(lambda d: d.rate).round(6))
         1.5
         """
-        raise NotImplementedError
+        value, error, missed = self._map(_Averaged(f, tolerance), self._given(known))
+        if failed(jnp.any(missed > 0)):
+            raise FitError(
+                f"the posterior mean of f{at_index(missed > 0)} has an estimated relative error of "
+                f"{np.asarray(error)[first_index(missed > 0)]:.1g}: it does not exist, the posterior is improper, "
+                "or f jumps. Pass a larger tolerance=, or average over model.sample(key, n)."
+            )
+        return value
 
     def __repr__(self) -> str:
         known = self._parts["known"]._parts
@@ -214,6 +223,14 @@ class Conjugate(Model):
     def _given(self, known: dict[str, Any]) -> Known:
         given = Known.of(self.likelihood, known)
         self._check_known_names(given._parts)
+        return given
+
+    def _next_known(self, known: dict[str, Any]) -> Known:
+        given = self._given(known)
+        for name in self.statistics._parts["known"]:
+            absent = name not in given._parts and name not in self._parts["known"]._parts
+            if absent and self.likelihood._parameters[name].default is None:
+                raise ArgumentError(f"the next observation's {name} is needed: call predictive({name}=...)")
         return given
 
     def _check_known_names(self, names: Collection[str]) -> None:
@@ -272,6 +289,9 @@ class Conjugate(Model):
     def _expected_log_likelihood(self, new: Statistics) -> Array:
         raise NotImplementedError
 
+    def _expectation(self, f: Callable[[Any], Any], given: Known) -> Estimate:
+        raise NotImplementedError
+
     def _map_member(self, given: Known) -> Any:
         raise NotImplementedError
 
@@ -280,7 +300,19 @@ class Conjugate(Model):
         raise NotImplementedError
 
 
-@functools.cache
+class _Averaged(NamedTuple):
+    """`expectation` for one element. It compares equal for the same `f`, whose compilation is then reused."""
+
+    f: Callable[[Any], Any]
+    tolerance: float | None
+
+    def __call__(self, model: Conjugate, given: Known) -> tuple[Any, Array, Array]:
+        value, error, usual = model._expectation(self.f, given)
+        accurate = error <= (usual if self.tolerance is None else self.tolerance)
+        return spoil(value, accurate), jax.lax.stop_gradient(error), 1.0 - accurate
+
+
+@functools.lru_cache(maxsize=1024)
 def _on_sound_model(method: str | Callable[..., Any]) -> Callable[..., Any]:
     def checked(model: Conjugate, *arguments: Any) -> Any:
         result = getattr(model, method)(*arguments) if isinstance(method, str) else method(model, *arguments)

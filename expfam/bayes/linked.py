@@ -1,5 +1,6 @@
 """Inference under a named prior, derived from the pair's link. Everything here is written for one element."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ from expfam.bayes.conjugate import Conjugate, build
 from expfam.bayes.pair import Pair, call, find_pair
 from expfam.bayes.predictive import Predictive
 from expfam.core.arrays import add, has_no_nan, inner, select
+from expfam.core.averaging import average_under
 from expfam.core.batched import Shape, vectorize
 from expfam.core.distribution import Distribution
 from expfam.core.errors import spoil
@@ -17,6 +19,7 @@ from expfam.core.fitting import tilted
 from expfam.core.known import Known
 from expfam.core.parametrized import ArgumentError
 from expfam.core.statistics import Statistics
+from expfam.numerics.averages import Estimate
 from expfam.numerics.elementary import log
 
 
@@ -78,9 +81,17 @@ class Linked(Conjugate):
     def _pair(self) -> Pair:
         return find_pair(self.likelihood, type(self._parts["prior"]))
 
+    def _named_prior(self) -> Any:
+        return self._parts["prior"]
+
+    def _log_prior(self, z: Any) -> Array:
+        return self._named_prior()._log_prob(z)
+
+    def _updated(self) -> _Update:
+        return _update(self._pair, self._named_prior(), self.statistics)
+
     def _posterior(self) -> Any:
-        prior = self._parts["prior"]
-        _, posterior, origin = _update(self._pair, prior, self.statistics)
+        prior, (_, posterior, origin) = self._named_prior(), self._updated()
         return _exactly(self.statistics._parts["count"] == 0, prior, posterior._shifted(origin))
 
     def _pseudo_counts(self) -> tuple[Array, Any]:
@@ -88,7 +99,7 @@ class Linked(Conjugate):
         seen = self.statistics._in_terms_of(held)
         if pair.pseudo_counts is None:
             return seen
-        return add(seen, call(pair.pseudo_counts, self._parts["prior"], self._textbook_member()))
+        return add(seen, call(pair.pseudo_counts, self._named_prior(), self._textbook_member()))
 
     def _textbook_member(self) -> Any:
         """The known values that ν and τ refer to: the model's, and the unit of any that come with the data."""
@@ -105,7 +116,7 @@ class Linked(Conjugate):
         theta, member = natural(z), self._textbook_member()
         value = inner(theta, tau) - nu * member._partition(theta) - posterior._log_prob(z)
         if pair.pseudo_counts is None:
-            return value + self._parts["prior"]._log_prob(z)
+            return value + self._log_prior(z)
         if jnp.ndim(jax.tree.leaves(z)[0]) == 0 and not isinstance(z, tuple):
             slopes = jax.tree.leaves(jax.jvp(natural, (z,), (jnp.ones_like(z),))[1])
             return value + log(sum(slope**2 for slope in slopes)) / 2
@@ -113,7 +124,7 @@ class Linked(Conjugate):
         return posterior._partition(posterior._natural()) + inner(at_zero[0], tau) - nu * at_zero[1]
 
     def _log_evidence(self) -> Array:
-        return _log_evidence(self._pair, self._parts["prior"], self.statistics)
+        return _log_evidence(self._pair, self._named_prior(), self.statistics)
 
     def _log_predictive(self, new: Statistics) -> Array:
         return _log_evidence(self._pair, self._posterior(), new)
@@ -125,11 +136,21 @@ class Linked(Conjugate):
 
     def _expected_log_likelihood(self, new: Statistics) -> Array:
         """The log-likelihood is affine in t(z), so its mean is its value at some z plus the slope's share."""
-        pair, (_, posterior, origin) = self._pair, _update(self._pair, self._parts["prior"], self.statistics)
+        pair, (_, posterior, origin) = self._pair, self._updated()
         z = jax.lax.stop_gradient(posterior._held_centre())
         gap = add(posterior._mean_parameters(), posterior._statistic(z), -1)
         slope = jax.grad(lambda t: _linked(pair, new, t, origin))(_no_statistics(posterior))
         return new._log_likelihood(pair.member(new._member(), z), origin) + inner(slope, gap)
+
+    def _expectation(self, f: Callable[[Any], Any], given: Known) -> Estimate:
+        (_, posterior, origin), known = self._updated(), self._member(given)
+        moves = bool(self.likelihood._has_pivot() and posterior._named("location"))
+
+        def of_value(z: Any) -> Any:
+            member = self._pair.member(known, z)
+            return f(member._shifted(origin) if moves else member)
+
+        return average_under(posterior, of_value)
 
     def _map_member(self, given: Known) -> Any:
         mode = self._posterior()._mode()

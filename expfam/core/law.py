@@ -49,9 +49,12 @@ class Law(Parametrized):
                 return integrator.quantile(p)
             tails, guess, offset = integrator.tails, integrator.mode, integrator.log_total  # type: ignore[assignment]
         if support.discrete:
-            spread = jnp.sqrt(self._variance())
+            if self._overrides("_tails", Law):
+                mean, spread = self._mean(), jnp.sqrt(self._variance())
+            else:  # about the mode, from the sums in hand
+                mean, spread = guess, jnp.sqrt(integrator.expect(lambda x: (x - integrator.mode) ** 2)[0])
             spread = jnp.where(jnp.isfinite(spread), spread, 1)
-            guess = self._mean() + spread * jax.scipy.special.ndtri(jnp.clip(p, 1e-300, 1 - 1e-7))
+            guess = mean + spread * jax.scipy.special.ndtri(jnp.clip(p, 1e-300, 1 - 1e-7))
             guess = jnp.where(jnp.isfinite(guess), guess, self._example())
             return invert_steps(lambda k: self._all_tails(k, tails), p, support.low, support.high, guess, spread)
         log_density = self._log_prob if self._overrides("_tails", Law) else self._log_shape

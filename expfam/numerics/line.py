@@ -79,7 +79,7 @@ def locate(log_density: LogDensity, low: ArrayLike, high: ArrayLike, integer: bo
         _panels=panels,
         _remote=remote.ravel(),
         _shift=shift,
-        _log_masses=log_weights + (evaluate(log_density, nodes) - shift),
+        log_masses=log_weights + (evaluate(log_density, nodes) - shift),
     )
 
 
@@ -121,12 +121,12 @@ class Line:
     _panels: Panels
     _remote: Array
     _shift: Array  # the log of the unit that masses are held in
-    _log_masses: Array
+    log_masses: Array  # at the nodes, in that unit
 
     @property
     def log_total(self) -> Array:
         """The log of the total mass."""
-        return self._shift + log(jnp.sum(jnp.exp(self._log_masses)))
+        return self._shift + log(jnp.sum(jnp.exp(self.log_masses)))
 
     @property
     def mode(self) -> Array:
@@ -153,7 +153,7 @@ class Line:
     def expect(self, f: Callable[[Array], Array]) -> tuple[Array, Array]:
         """E[f(x)] for a scalar function, and its error relative to E|f(x)|: large where it does not exist."""
         values = evaluate(f, self.nodes)
-        root = jnp.exp((self._log_masses + (self._shift - self.log_total)) / 2)
+        root = jnp.exp((self.log_masses + (self._shift - self.log_total)) / 2)
         terms = root * values * root  # a mass that underflows can still matter beside a huge value
         unseen = jnp.sum(jnp.where(self._remote, jnp.abs(terms), 0))
         if not self.integer:
@@ -185,7 +185,7 @@ class Line:
 
     @property
     def _masses(self) -> Array:
-        return jnp.exp(self._log_masses).reshape(2, -1)
+        return jnp.exp(self.log_masses).reshape(2, -1)
 
     def _mass_at(self, x: Array, log_weights: Array) -> Array:
         x = jnp.where(log_weights > -jnp.inf, x, self._origins[0])

@@ -58,11 +58,13 @@ def integrate(
     *,
     periodic: np.ndarray | None = None,
     nodes: int | None = None,
+    emphasis: Callable[[Array], Array] | None = None,
 ) -> Rule:
     """∫ exp(log_f(u)) du, for an integrand with one peak, which is searched for from `start`, of shape (k,).
 
     Up to three dimensions the rule is a fitted grid, with `nodes` along each axis; above that, quasi-Monte
-    Carlo. `periodic` marks the coordinates that are angles, which are integrated over one turn.
+    Carlo. `periodic` marks the coordinates that are angles, which are integrated over one turn. `emphasis` is a
+    vector function whose mean is wanted: the rule then reaches as far as that needs, and `error` covers it too.
 
     >>> from expfam.numerics.quadrature import integrate
     >>> rule = integrate(lambda u: jnp.sum(5 * u - jnp.exp(u)), jnp.zeros(1))
@@ -79,6 +81,8 @@ def integrate(
     root = invert_lower(cholesky(curvature[::-1, ::-1])).T[::-1, ::-1]
     frame = _Frame(origin, jnp.where(jnp.all(jnp.isfinite(root)), root, jnp.eye(k, dtype=dtype)), angles)
     fixed = frozen(log_f, origin)
+    if emphasis is not None:
+        fixed = _emphasised(fixed, frozen(emphasis, origin), frame)
 
     proposal: Grid | Proposal
     if k in NODES_PER_AXIS:
@@ -100,6 +104,25 @@ def integrate(
     error = jnp.where(jnp.isfinite(error) & jnp.isfinite(log_sum), error + jnp.finfo(dtype).eps * jnp.abs(top), jnp.inf)
     mode = jnp.where(peak.converged, peak.point, jnp.nan)
     return Rule(points, terms - log_sum, top + log_sum, error, mode, frame, proposal)
+
+
+def _emphasised(log_f: Callable[[Array], Array], g: Callable[[Array], Array], frame: _Frame) -> Callable[..., Array]:
+    """`log_f` with a smooth factor that is near 1 in the bulk, and grows as |g| does outside it."""
+    steps = jnp.concatenate([frame.root.T, -frame.root.T])
+    sizes = 30 * jnp.max(jnp.abs(jax.vmap(g)(frame.origin[None] + steps)), 0)
+    sizes = jnp.where((sizes > 0) & jnp.isfinite(sizes), sizes, 1)
+    return lambda u: log_f(u) + jnp.log1p(jnp.mean((g(u) / sizes) ** 2)) / 2
+
+
+def carried(rule: Rule, draws: Array) -> Array:
+    """Draws (M, k) with derivatives: they move with the rule's mean and covariance, as a location family's would."""
+    weights = jnp.exp(rule.log_weights)
+    mean = jnp.matmul(weights, rule.points, precision="highest")[None]
+    gaps = rule.points - mean
+    root = cholesky(jnp.matmul(gaps.T * weights[None], gaps, precision="highest"))
+    white = jax.lax.stop_gradient(jnp.matmul(draws - mean, invert_lower(root).T, precision="highest"))
+    moved = mean + jnp.matmul(white, root.T, precision="highest")
+    return draws + (moved - jax.lax.stop_gradient(moved))
 
 
 def draw(log_f: Callable[[Array], Array], rule: Rule, key: Array, shape: tuple[int, ...] = ()) -> Array:

@@ -21,6 +21,7 @@ class Table:
         log_masses = jax.vmap(log_density)(points)
         self.points, self.mode = points, points[jnp.argmax(log_masses)]
         self.log_total, self.masses = jax.nn.logsumexp(log_masses), jax.nn.softmax(log_masses)
+        self.nodes, self.log_masses = points, log_masses - self.log_total
 
     def expect(self, f: Callable[[Array], Array]) -> tuple[Array, float]:
         values = jax.vmap(f)(jnp.where(self.masses > 0, self.points, self.mode))
