@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from expfam.bayes.conjugate import Conjugate, build
+from expfam.bayes.pair import PairError
 from expfam.core.batched import Shape
 from expfam.core.coordinates import IndependentStatistics, read_coordinates, with_full_axis
 from expfam.core.distribution import Distribution, as_shape
@@ -95,14 +97,26 @@ class Coordinatewise(Conjugate):
         return IndependentStatistics._of(self.likelihood, self.coordinates._summarize(data, options, single, start))
 
 
+def _for_coordinates(prior: Any) -> Any:
+    """The same prior with a last batch axis for the coordinates, if it holds vector laws as `Point` may."""
+    parts, structure = jax.tree.flatten(prior, is_leaf=lambda part: isinstance(part, Independent))
+    if isinstance(prior, Independent) or not any(isinstance(part, Independent) for part in parts):
+        return _separate(prior)
+    if isinstance(prior, Distribution):
+        raise PairError(
+            "a mixture of priors over whole vectors ties the coordinates together. Mix the priors of each "
+            "coordinate, or make one model for each component and weigh them with ef.compare."
+        )
+    axis = prior._batch_rank
+    parts = [part.coordinates if isinstance(part, Independent) else jnp.expand_dims(part, axis) for part in parts]
+    return structure.unflatten(parts)
+
+
 @build.register(Independent)
 def _(prior: Any, likelihood: Any, batch_shape: Shape, event_shape: Any, known: dict) -> Any:
     if not issubclass(likelihood, Independent):
         return build.dispatch(Distribution)(prior, likelihood, batch_shape, event_shape, known)
-    inside = jax.tree.leaves(prior, is_leaf=lambda part: isinstance(part, Independent))
-    if not isinstance(prior, Independent) and any(isinstance(part, Independent) for part in inside):
-        return build(prior, likelihood, batch_shape, event_shape, known)  # such as a mixture of priors over vectors
-    prior, event = _separate(prior), None if event_shape is None else as_shape(event_shape)
+    prior, event = _for_coordinates(prior), None if event_shape is None else as_shape(event_shape)
     own_event = (event or ())[1:] or None
     last = (event or Conjugate(likelihood._base, prior, **known).batch_shape[::-1])[:1]
     if not last:

@@ -13,6 +13,7 @@ from expfam.core.batched import Batched, Shape
 from expfam.core.domains import Domain
 from expfam.core.parameters import Form
 from expfam.core.statistics import Statistics
+from expfam.core.streams import is_stream, unpack
 
 
 class Repeated(Domain):
@@ -144,6 +145,11 @@ def read_coordinates(
     length = None if event_shape is None else jax.tree.leaves(event_shape)[0]
     if isinstance(x, Statistics):
         return IndependentStatistics._coordinates_for(family, x, length), options
+    if is_stream(x):
+        shared = {name: value for name, value in options.items() if name != "progress"}
+        unpacked = (unpack(chunk, shared, 1) for chunk in x)
+        chunks = (read_coordinates(family, data[0], own, event_shape) for data, own in unpacked)
+        return ({"x": values} | own for values, own in chunks), {"progress": options.get("progress", False)}
     rank, read = family._data_rank(), functools.partial(_read_values, single=single)
     if not isinstance(rank, tuple):
         x = read(x, rank, event_shape)

@@ -34,7 +34,7 @@ def fold(step: Step, data: tuple, options: dict[str, Any], start: Any, arity: in
         return step(data, options, start)
     options, total, number = dict(options), start, -1
     for number, chunk in enumerate(with_progress(data[0], options.pop("progress", False), "chunk")):
-        values, own = _unpack(chunk, options, arity)
+        values, own = unpack(chunk, options, arity)
         try:
             total = step(values, own | {"in_stream": True}, total)
         except ValueError as error:
@@ -44,7 +44,7 @@ def fold(step: Step, data: tuple, options: dict[str, Any], start: Any, arity: in
     return total
 
 
-def _unpack(chunk: Any, options: dict[str, Any], arity: int) -> tuple[tuple, dict[str, Any]]:
+def unpack(chunk: Any, options: dict[str, Any], arity: int) -> tuple[tuple, dict[str, Any]]:
     if isinstance(chunk, Mapping):
         names = ("x", "y")[:arity]
         if not chunk.keys() >= set(names):
