@@ -140,6 +140,19 @@ def test_wide_groups_each_keep_their_own_offset():
     assert np.isnan(np.asarray(fits.scale_tril)[[1, 4]]).all()
 
 
+def test_a_wide_batch_sums_as_a_narrow_one_does():
+    rng = np.random.default_rng(3)
+    x, weights = 1e9 + rng.normal(size=(13, 600, 3)), rng.uniform(size=(13, 600))
+    where = rng.uniform(size=(13, 600)) < 0.8
+    where[:, 0], x[~where] = False, np.nan
+    model = ef.Conjugate(ef.MultivariateNormal, ef.NormalInverseWishart(1e9 + LOC, 2.0, 5.0, COV))
+    wide, narrow = (model.update(x[:, :k], weights=weights[:, :k], where=where[:, :k]) for k in (600, 9))
+    assert_allclose(wide.log_evidence()[:9], narrow.log_evidence(), rtol=1e-12)
+    x[4, 7, 1], where[4, 7] = np.inf, True
+    with pytest.raises(ValueError, match=r"x\[4, 7\]"):
+        model.update(x, weights=weights, where=where)
+
+
 def test_a_thousand_dimensions_take_memory_for_a_few_matrices():
     def everything(x, codes, scale):
         fit = ef.MultivariateNormal.fit(x)
@@ -223,6 +236,33 @@ def test_joint_priors_keep_their_digits(family):
     )
     assert_matches(model.log_evidence(), before)
     assert_matches(model.predictive().log_prob(x[5]), after - before)
+
+
+def test_joint_entropy_and_kl_keep_their_digits():
+    def normalizer(kappa, df, scale):
+        return log_multigamma(df / 2) + df / 2 * log_det(2 * scale) - 1.5 * mp.log(kappa / (2 * mp.pi))
+
+    step = SIZES**-0.5
+    own = ef.NormalWishart(1e9 + LOC, SIZES, SIZES, COV)
+    other = ef.NormalWishart(1e9 + LOC + step[:, None], SIZES * (1 + step), SIZES + 1, COV)
+    scale, expected = exact(own.scale_tril[0]) * exact(own.scale_tril[0]).T, []
+    for size, kappa, df, gap in zip(SIZES, *map(np.asarray, (other.kappa, other.df, other.loc - own.loc)), strict=True):
+        size, kappa, df, gap = mp.mpf(size), mp.mpf(kappa), mp.mpf(df), exact(gap)
+        mean_log_det = multidigamma(size / 2) + log_det(2 * scale)
+        entropy = normalizer(size, size, scale) - (size - 3) / 2 * mean_log_det + 1.5 * (size + 1)
+        apart = kappa * (3 / size + size * (gap.T * scale * gap)[0]) / 2
+        cross = normalizer(kappa, df, scale) - (df - 3) / 2 * mean_log_det + 1.5 * size + apart
+        expected.append([entropy, cross - entropy])
+    assert_matches(np.transpose([own.entropy(), own.kl_divergence(other)]), expected)
+
+
+@pytest.mark.parametrize("family", [ef.Wishart, ef.InverseWishart])
+def test_wishart_fits_recover_df_or_fail(family):
+    law = family(np.array([2.001, 2.5, 7.0, 1e6]), COV)
+    assert_allclose(family.from_mean_parameters(law.mean_parameters()).df, law.df)
+    assert_allclose(family.from_mean_parameters(law.mean_parameters(), scale=COV).df, law.df)
+    with pytest.raises(ef.FitError):
+        family.fit([COV, COV])
 
 
 def test_a_gaussian_prior_on_the_mean_keeps_its_digits():

@@ -13,10 +13,12 @@ from expfam.core.algebra import Algebra
 from expfam.core.arrays import all_of, as_array, select, shape_of
 from expfam.core.batched import Shape, vectorize
 from expfam.core.data import Rows, read_rows, split_options
+from expfam.core.domains import real_vector
 from expfam.core.errors import spoil
 from expfam.core.parametrized import ArgumentError
 from expfam.core.statistics import Statistics
 from expfam.core.summation import Groups
+from expfam.core.wide_batches import WIDE_BATCH, WIDEST_SUMMARY, pivoted_sums
 from expfam.numerics.elementary import log
 
 
@@ -120,6 +122,11 @@ class Summarizer(NamedTuple):
         family, template = self.family, self.family._template(self.dimension)
         by_row, good = self._known_by_row(template, columns)
         held = groups.spread(fixed) | by_row
+        if not held and self._suits_wide_batch(template, groups) and len(columns["x"]) == len(weights):
+            sums = pivoted_sums(template, columns["x"], weights)
+            parts = sums | {"log_base": sums["count"] * _constant_base(template), "known": {}}
+            made = Statistics._assemble(parts, (family, self.dimension))
+            return made._spoilt_unless(all_of(jnp.isfinite, sums["total"]))
 
         def each(method: Callable[..., Any], *arguments: Any) -> Any:
             return _over_rows(lambda own, *rest: method(template._with(**own), *rest), held, *arguments)
@@ -166,6 +173,12 @@ class Summarizer(NamedTuple):
             made = made._with(log_base=self._log_base(made, each, x, weights, groups, spread))
         finite = vectorize(lambda s: all_of(jnp.isfinite, [s._parts[n] for n in ("total", "log_base")]), (made,))
         return made._spoilt_unless(finite & steady)
+
+    def _suits_wide_batch(self, template: Algebra, groups: Groups) -> bool:
+        if groups.shape or groups.side_by_side < WIDE_BATCH or self.width() > WIDEST_SUMMARY:
+            return False
+        all_free = len(self.family._free_names()) == len(self.family._parameters)
+        return template.support is real_vector and template._has_pivot() and all_free and template._has_constant_base()
 
     def _known_by_row(self, template: Algebra, columns: dict[str, Array]) -> tuple[dict[str, Any], Array]:
         """The leaves of the known values among the columns, with harmless ones in place of the bad."""

@@ -154,7 +154,7 @@ class MultivariateNormal(ExponentialFamily):
         # The mean's share is whitened as a vector: in one matrix with the squares it would swamp them.
         factor = self.scale_tril
         loc, sums = linalg.solve_lower(factor, self.loc), linalg.solve_lower(factor, total[0])
-        squares = jnp.sum(self.precision_matrix * total[1]) + linalg.matmul(size * loc - 2 * sums, loc)
+        squares = linalg.inner(self.precision_matrix, total[1]) + linalg.matmul(size * loc - 2 * sums, loc)
         return -(squares + size * linalg.log_det_from_factor(factor)) / 2
 
     def _log_prob(self, x: Array) -> Array:

@@ -188,7 +188,7 @@ class _Bartlett(MatrixDegrees):
     def _log_prob(self, x: Array | Factor) -> Array:
         factor = factor_in(x)
         d, (below, above) = self._dimension, (self.scale_tril, factor)[:: self._power]
-        roots = jnp.diagonal(above) / jnp.diagonal(below)
+        roots = linalg.diagonal(above) / linalg.diagonal(below)
         log_y = 2 * log(roots) - _LOG_2
         gammas = jnp.sum(log_gamma_density(self._shapes, roots**2 / 2, log_y) + self._halves * log_y)
         across = jnp.sum(jnp.tril(linalg.solve_lower(below, above), -1) ** 2)

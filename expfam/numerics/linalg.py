@@ -134,6 +134,18 @@ def log_det_from_factor(factor: Array) -> Array:
     return 2 * functools.reduce(operator.add, (log(row[i]) for i, row in enumerate(_entries(factor))))
 
 
+def diagonal(a: Array) -> Array:
+    """The diagonal of a square matrix. `jnp.diagonal` is a gather, which ends XLA's fused loop."""
+    return lax.slice(a.reshape(-1), (0,), (a.size,), (len(a) + 1,))
+
+
+@jax.jit
+def inner(a: Array, b: Array) -> Array:
+    """Σ aᵢⱼ bᵢⱼ over two vectors or matrices. XLA's own reduction is slow on a short axis."""
+    products = (a * b).reshape(-1)
+    return functools.reduce(operator.add, list(products)) if _is_small(a) else products.sum()
+
+
 @jax.jit
 def squared_norm(x: Array) -> Array:
     """Σ xᵢ² for a vector. Unlike `(x * x).sum()` it stays in one loop with the solve that made x."""
