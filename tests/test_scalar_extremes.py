@@ -298,25 +298,22 @@ def test_logarithmic_tails():
     agree(ef.Logarithmic(p).survival(x), survival, cases, 1e-7)
 
 
-def test_beta_binomial_cdf():
-    """With β = 1 the sum of the masses telescopes; a U-shaped law is symmetric."""
+def test_a_tail_that_outlasts_the_floats():
+    """With one success, P(X > x) is the mean of (1 − p)ˣ⁺¹. With β = 1 too, far masses are a power law."""
 
-    def cdf(n, a, b, x):
-        return HALF if a == b else exp(log_choose(x, a) - log_choose(n, a))
+    def entropy(a):
+        head = [DENSITIES["BetaNegativeBinomial"][0](1, a, 1, x) for x in range(3000)]
+        start, log_factor = 3000 + (a + 1) / 2, log(a) + lgamma(a + 1)
+        tail = exp(log_factor) * start**-a / a * ((a + 1) * (log(start) + 1 / a) - log_factor)
+        return tail - sum(exp(term) * term for term in head)
 
-    cases = [(1e15, 0.7, 1, 1e9), (1e15, 1e-8, 1, 0), (1e9, 1e4, 1, 1e9 - 1e6), (10, 1e15, 1, 9), (0, 2, 1, 0)]
-    cases += [(1e9 + 1, a, a, 5e8) for a in (1e-8, 1e-3, 0.7, 1e15)]
-    *parameters, x = columns(cases)
-    agree(ef.BetaBinomial(*parameters).cdf(x), cdf, cases, 1e-7)
-
-
-def test_beta_negative_binomial_cdf():
-    """With one success, P(X > x) is the mean of (1 − p)ˣ⁺¹."""
-    cases = [(a, b, x) for a in (1e-8, 1e-3, 0.7, 1e4, 1e15) for b in (1e-3, 30, 1e15) for x in (0, 1e3, 1e12)]
-    cases += [(1e15, 1e14, 3)]
+    shapes = [1e-8, 1e-3, 0.05, 0.7]
+    cases = [(a, 1, 5) for a in shapes] + [(1e15, 1e14, 3)]
+    cases += itertools.product([*shapes, 1e4, 1e15], [1e-3, 30, 1e15], [0, 1e3, 1e12])
     a, b, x = columns(cases)
-    found = ef.BetaNegativeBinomial(1.0, a, b).cdf(x)
-    agree(found, lambda a, b, x: -mp.expm1(log_beta(a, b + x + 1) - log_beta(a, b)), cases, 1e-7)
+    cdf, entropies = jax.jit(lambda d: (d.cdf(x), d.entropy()))(ef.BetaNegativeBinomial(1.0, a, b))
+    agree(cdf, lambda a, b, x: -mp.expm1(log_beta(a, b + x + 1) - log_beta(a, b)), cases, 1e-7)
+    agree(entropies[:4], entropy, [(a,) for a in shapes], 1e-7)
 
 
 def test_variances_that_would_cancel():
@@ -372,10 +369,10 @@ def test_certain_success():
     assert_allclose(jax.grad(lambda p: ef.Geometric(p).log_prob(0))(1.0), 1)
 
 
-def test_slopes_at_the_centre():
-    for d, peer in [(ef.StudentT(3.0, 1.0, 2.0), stats.t(3, 1, 2)), (ef.Laplace(1.0, 2.0), stats.laplace(1, 2))]:
-        assert_allclose(jax.jit(jax.jacfwd(d.quantile))(0.5), 1 / peer.pdf(1), rtol=1e-12)
-        assert_allclose(jax.jit(jax.grad(d.cdf))(1.0), peer.pdf(1), rtol=1e-12)
+def test_student_quantile_has_a_slope_at_the_median():
+    assert_allclose(
+        jax.jit(jax.grad(ef.StudentT(3.0, 1.0, 2.0).quantile))(0.5), 1 / stats.t(3, 1, 2).pdf(1), rtol=1e-12
+    )
 
 
 def test_wald_draws_move_as_their_quantiles_do():

@@ -3,6 +3,7 @@
 These methods see one member and one value, in the widest precision. `Distribution` batches them.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -37,7 +38,16 @@ class Law(Parametrized):
 
     def _tails(self, x: Array) -> tuple[Array, Array]:
         """P(X ≤ x) and P(X > x), for x inside the support and below its upper end."""
-        return self._integrator("cdf").tails(x)
+        return self._tails_along(self._integrator("cdf"), x)
+
+    def _tails_along(self, integrator: Line | Table, x: Array) -> tuple[Array, Array]:
+        """A tail may outlast the floats. Where the density is normalised, the mass not found is that far above."""
+        lower, upper = integrator.tails(x)
+        if self._overrides("_log_shape", Law):
+            return lower, upper
+        outlasts = (integrator.error > 1e-9) & jnp.isfinite(self.support.low) & jnp.isinf(self.support.high)
+        log_found = jnp.where(outlasts & (integrator.log_total < 0), integrator.log_total, 0)
+        return lower * jnp.exp(log_found), upper * jnp.exp(log_found) - jnp.expm1(log_found)
 
     def _quantile(self, p: Array, q: Array) -> Array:
         """The value with mass p below and q = 1 − p above."""
@@ -47,7 +57,8 @@ class Law(Parametrized):
             integrator = self._integrator("quantile")
             if isinstance(integrator, Table):
                 return integrator.quantile(p)
-            tails, guess, offset = integrator.tails, integrator.mode, integrator.log_total  # type: ignore[assignment]
+            tails = functools.partial(self._tails_along, integrator)
+            guess, offset = integrator.mode, integrator.log_total  # type: ignore[assignment]
         if support.discrete:
             if self._overrides("_tails", Law):
                 mean, spread = self._mean(), jnp.sqrt(self._variance())

@@ -62,6 +62,9 @@ class Poisson(ExponentialFamily):
     def _log_kernel(self, total: Array, size: Array) -> Array:
         return -deviance(total, size * self.rate)
 
+    def _kl(self, other: Self) -> Array:
+        return self.exposure * deviance(self.rate, other.rate)
+
     def _tails(self, x: Array) -> tuple[Array, Array]:
         return gamma_tails(x + 1, self._mean_parameters())[::-1]
 

@@ -19,7 +19,14 @@ from expfam.families.multinomial import Multinomial
 from expfam.numerics import draws
 from expfam.numerics.control import where_needed
 from expfam.numerics.elementary import deviance, log1p
-from expfam.numerics.special import digamma_difference, log_factorial_excess, log_gamma_excess
+from expfam.numerics.special import (
+    digamma,
+    digamma_difference,
+    log_beta,
+    log_factorial_excess,
+    log_gamma_excess,
+    log_gamma_ratio,
+)
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
 
@@ -116,6 +123,18 @@ class BetaNegativeBinomial(Distribution):
 
     def _mode(self) -> Array:
         return jnp.maximum(jnp.ceil((self.successes - 1) * (self.beta - 1) / (self.alpha + 1)) - 1, 0) * (self.beta > 1)
+
+    def _entropy(self) -> Array:
+        """At a small α the tail outlasts the floats. There −log p is a constant plus a term whose mean is known."""
+        r, a, b, line = self.successes, self.alpha, self.beta, self._integrator("entropy")
+        power = jnp.where(a < 0.1, a + 1, 0)
+
+        def rest(x: Array) -> Array:
+            return -self._log_prob(x) - power * digamma_difference(a + r, b + x)
+
+        limit = jnp.where(a < 0.1, log_beta(a, b) + (a + 1) * digamma(a + r) - log_gamma_ratio(r, a), 0)
+        found = jnp.exp(line.log_total) * line.expect(lambda x: rest(x) - limit)[0]
+        return power * digamma_difference(a, b) + limit + found
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         first, second, third = jax.random.split(key, 3)
