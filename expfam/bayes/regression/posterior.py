@@ -11,7 +11,9 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from expfam.bayes.regression import qr
+from expfam.bayes.regression.entries import SMALL, closed, diagonal, opened, product, transposed
 from expfam.bayes.regression.statistics import RegressionStatistics
+from expfam.core.arrays import namespace
 from expfam.core.errors import spoil
 from expfam.families.matrix_normal import MatrixNormalInverseWishart, MultivariateNormalInverseGamma
 from expfam.families.multivariate_normal import MultivariateNormal
@@ -37,16 +39,25 @@ def _fit(data: RegressionStatistics, loc: Array, root: Array) -> Fit:
     # About the prior's location, a tight prior adds nothing large to the outputs' columns.
     origin = stop_gradient(loc)
 
-    def moved(rows: Array) -> Array:
-        return jnp.concatenate([rows[:, :p][:, order], rows[:, p:] - linalg.matmul(rows[:, :p], origin)], 1)
+    def moved(rows: Any, origin: Any) -> Any:
+        return namespace(rows).concatenate([rows[:, :p][:, order], rows[:, p:] - product(rows[:, :p], origin)], 1)
 
-    prior_rows = jnp.concatenate([root[:, order], linalg.matmul(root, loc - origin)], 1)
-    gram = moved(moved(data.total).T) + qr.gram_of(prior_rows)
-    squares = qr.diagonal(data.total)
-    sizes = jnp.concatenate([qr.diagonal(gram)[:p], squares[p:] + linalg.matmul(squares[:p], origin**2)])
-    factor = qr.upper_factor(gram, lambda: qr.triangularize(moved(data.factor), prior_rows), sizes)
-    root, step, scatter = qr.least_squares(factor, gram, p)
-    return Fit(origin + step[order], root[order, order], scatter, factor[p:, p:])
+    def prior_rows() -> Array:
+        return jnp.concatenate([root[:, order], linalg.matmul(root, loc - origin)], 1)
+
+    total, shift, rows = (opened(matrix, len(data.total) <= SMALL) for matrix in (data.total, origin, root))
+    xp, squares = namespace(total), total.diagonal()
+    gram = moved(moved(total, shift).T, shift)
+    # The value of the whole Gram matrix, without the terms of `loc - origin` that only its derivatives have.
+    top = xp.concatenate([gram[:p, :p] + product(rows.T, rows)[order, order], gram[:p, p:]], 1)
+    sizes = xp.concatenate([top.diagonal(), squares[p:] + product(squares[:p], shift * shift)])
+    factor = qr.upper_factor(
+        closed(xp.concatenate([top, gram[p:]])),
+        lambda: qr.triangularize(moved(data.factor, origin), prior_rows()),
+        closed(sizes),
+    )
+    root, step, scatter = qr.least_squares(factor, closed(gram) + qr.gram_of(prior_rows()), p)
+    return Fit(origin + step[order], closed(opened(root)[order, order]), scatter, factor[p:, p:])
 
 
 def _gaussian(fit: Fit) -> MultivariateNormal:
@@ -65,22 +76,24 @@ def _widened(tril: Array, fit: Fit) -> tuple[Array, Array]:
 def updated(prior: Any, data: RegressionStatistics) -> tuple[Any, Array]:
     """The posterior and log evidence under a proper prior."""
     count, outputs = data.count, data._static.outputs or 1
-    root = linalg.invert_lower(prior.scale_tril) if data._static.known_noise else prior.precision_tril.T
+    root = linalg.invert_lower(prior.scale_tril) if data._static.known_noise else transposed(prior.precision_tril)
     fit = _fit(data, prior.loc.reshape(len(root), outputs), root)
     if data._static.known_noise:
         posterior, noise_term = _gaussian(fit), -fit.scatter[0, 0] / 2 - data._parts["log_scale"]
     elif data._static.outputs is None:
         alpha, beta, gain = prior.alpha, prior.beta, fit.scatter[0, 0] / 2
         posterior = prior._replace(
-            loc=fit.loc[:, 0], precision_tril=fit.root.T, alpha=alpha + count / 2, beta=beta + gain
+            loc=fit.loc[:, 0], precision_tril=transposed(fit.root), alpha=alpha + count / 2, beta=beta + gain
         )
         noise_term = log_gamma_ratio(alpha, count / 2) - alpha * log1p(gain / beta) - count / 2 * log(beta + gain)
     else:
         tril, growth = _widened(prior.scale_tril, fit)
-        posterior = prior._replace(loc=fit.loc, precision_tril=fit.root.T, df=prior.df + count, scale_tril=tril)
+        posterior = prior._replace(
+            loc=fit.loc, precision_tril=transposed(fit.root), df=prior.df + count, scale_tril=tril
+        )
         noise_term = log_gamma_ratio((prior.df - jnp.arange(outputs)) / 2, count / 2).sum() - prior.df / 2 * growth
         noise_term -= count / 2 * (linalg.log_det_from_factor(tril) - outputs * log(2.0))
-    shrinkage = log(qr.diagonal(root) / qr.diagonal(fit.root)).sum()
+    shrinkage = log(diagonal(root) / diagonal(fit.root)).sum()
     value = noise_term + outputs * (shrinkage - count * HALF_LOG_2PI)
     return posterior, jnp.where(count == 0, value - stop_gradient(value), value)
 
@@ -96,8 +109,8 @@ def under_jeffreys(independent: bool, data: RegressionStatistics) -> tuple[Any, 
         return spoil(posterior, has["rank"]), has
     root, loc, scatter = qr.least_squares(data.factor, data.total, p)
     # Outputs that the features fit exactly are still known only to their rounding.
-    rounding = jnp.finfo(root.dtype).eps * stop_gradient(jnp.sqrt(qr.diagonal(data.total)[p:]))
-    pivots = qr.diagonal(data.factor)[p:]
+    rounding = jnp.finfo(root.dtype).eps * stop_gradient(jnp.sqrt(diagonal(data.total)[p:]))
+    pivots = diagonal(data.factor)[p:]
     residuals = jnp.triu(data.factor[p:, p:], 1) + jnp.diag(jnp.where(pivots > rounding, pivots, rounding))
     tril, df = qr.following(residuals, scatter).T, count - p * independent
     has["rows"] = (df > q - 1) & ((count >= p + q) | qr.has_full_rank(data.factor))

@@ -13,20 +13,15 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
+from expfam.bayes.regression.entries import closed, diagonal, opened, transposed, upper_where_needed
 from expfam.core.summation import Groups
 from expfam.numerics import linalg
-from expfam.numerics.control import where_needed
 
 _CHOLESKY_ERROR = 2e-12  # the relative error that the shortcut through the Gram matrix may cost
 
 
 def gram_of(rows: Array) -> Array:
     return linalg.matmul(rows.T, rows)
-
-
-def diagonal(matrix: Array) -> Array:
-    """`jnp.diagonal` as a strided slice, which XLA fuses where it would not fuse a gather."""
-    return matrix.reshape(*matrix.shape[:-2], -1)[..., :: matrix.shape[-1] + 1]
 
 
 def upper_factor(gram: Array, by_qr: Callable[[], Array], sizes: Array | None = None) -> Array:
@@ -41,7 +36,7 @@ def upper_factor(gram: Array, by_qr: Callable[[], Array], sizes: Array | None = 
     # The least eigenvalue of a correlation matrix is at least its determinant over e.
     determinant = jnp.prod(diagonal(lower) ** 2 / sizes, -1)
     accurate = determinant * _CHOLESKY_ERROR > jnp.finfo(gram.dtype).eps
-    return where_needed(~accurate[..., None, None], by_qr, jnp.swapaxes(lower, -1, -2))
+    return upper_where_needed(~accurate, by_qr, transposed(lower))
 
 
 def triangularize(*blocks: Array) -> Array:
@@ -117,8 +112,9 @@ class Solution(NamedTuple):
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def least_squares(factor: Array, gram: Array, features: int) -> Solution:
     """The solution from the factor of [X Y], with the derivatives of its Gram matrix. Only X needs full rank."""
-    root = factor[:features, :features]
-    return Solution(root, linalg.solve_upper(root, factor[:features, features:]), gram_of(factor[features:, features:]))
+    entries, x, y = opened(factor), slice(features), slice(features, None)
+    root = closed(entries[x, x])
+    return Solution(root, linalg.solve_upper(root, closed(entries[x, y])), gram_of(closed(entries[y, y])))
 
 
 @least_squares.defjvp

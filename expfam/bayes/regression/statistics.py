@@ -9,13 +9,16 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from expfam.bayes.regression import qr
+from expfam.bayes.regression.entries import diagonal
 from expfam.core import domains
 from expfam.core.errors import spoil
 from expfam.core.parameters import show
 from expfam.core.summary import Summary, remaining
 from expfam.core.summation import Groups
-from expfam.numerics import linalg
+from expfam.numerics import scatter
 from expfam.numerics.elementary import log
+
+_NARROW = 8  # the most columns whose products are written out
 
 
 class Layout(NamedTuple):
@@ -59,7 +62,7 @@ class Layout(NamedTuple):
         logs = jnp.zeros_like(counts) if scale is None else counts * log(jnp.where(weights < 0, 1, scale))
         count, log_scale = groups.sum((counts, logs))
         gram = _gram(*visible(columns, weights, scale), groups)
-        sizes = qr.diagonal(gram)
+        sizes = diagonal(gram)
         factor = qr.upper_factor(gram, by_qr) if groups.shape or len(weights) >= self.columns else by_qr()
         count = spoil(count, jnp.isfinite(sizes.sum(-1) + log_scale))
         parts = {"count": count, "log_scale": log_scale, "gram": gram, "factor": factor}
@@ -67,10 +70,28 @@ class Layout(NamedTuple):
 
 
 def _gram(rows: Array, precisions: Array, groups: Groups) -> Array:
-    weighted = rows * precisions[:, None]
+    if rows.shape[1] > _NARROW:
+        if not groups.shape:
+            return scatter.outer_sum(rows, precisions)
+        return scatter.grouped_outer_sum(rows, precisions, jnp.broadcast_to(groups.codes, len(rows)), *groups.shape)
     if groups.shape:
-        return jnp.swapaxes(jax.lax.map(lambda column: groups.sum(column[:, None] * rows), weighted.T), 0, 1)
-    return linalg.matmul(weighted.T, rows)
+        return groups.sum(precisions[:, None, None] * (rows[:, :, None] * rows[:, None, :]))
+    return _narrow_gram(rows, precisions)
+
+
+@jax.custom_jvp
+def _narrow_gram(rows: Array, precisions: Array) -> Array:
+    """All the sums in one loop over the rows: for a batch, several times as fast as a matrix product for each."""
+    index = range(rows.shape[1])
+    pairs = [(i, j) for i in index for j in range(i + 1)]
+    terms = [precisions * rows[:, i] * rows[:, j] for i, j in pairs]
+    zeros = [jnp.zeros((), rows.dtype)] * len(pairs)
+    sums = jax.lax.reduce(terms, zeros, lambda a, b: list(map(jnp.add, a, b)), (0,))
+    entries = [sums[pairs.index((max(i, j), min(i, j)))][None] for i in index for j in index]
+    return jnp.concatenate(entries).reshape(len(index), -1)
+
+
+_narrow_gram.defjvp(lambda primals, tangents: jax.jvp(scatter.outer_sum, primals, tangents))
 
 
 class RegressionStatistics(Summary):
@@ -116,8 +137,8 @@ class RegressionStatistics(Summary):
         if sign > 0:
             factor = qr.upper_factor(parts["gram"], lambda: qr.triangularize(own["factor"], others["factor"]))
             return self._with(**parts, factor=factor, removed=removed)
-        removed += stop_gradient(qr.diagonal(others["gram"]))
-        sizes = removed + qr.diagonal(own["gram"])
+        removed += stop_gradient(diagonal(others["gram"]))
+        sizes = removed + diagonal(own["gram"])
         factor, possible, is_zero = qr.downdate(own["factor"], others["factor"], sizes)
         count = remaining(own["count"], others["count"])
         left = {"count": count, "log_scale": parts["log_scale"], "gram": qr.gram_of(factor)}
