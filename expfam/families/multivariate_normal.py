@@ -19,7 +19,7 @@ from expfam.core.forms import Factored
 from expfam.core.parameters import parameter
 from expfam.core.summation import Groups
 from expfam.families.gamma import Pair
-from expfam.families.normal import HALF_LOG_2PI
+from expfam.families.normal import HALF_LOG_2PI, Normal
 from expfam.numerics import draws, factors, linalg, scatter
 
 _NARROW = 8  # up to this dimension, scattering each row's outer product beats sorting the rows
@@ -53,6 +53,15 @@ class MultivariateNormal(ExponentialFamily):
     def log_partition(self, theta: Pair) -> Array:
         factor = linalg.cholesky(-2 * factors.symmetrized(theta[1]))
         return (factors.squared_distance(factor, theta[0]) - linalg.log_det_from_factor(factor)) / 2
+
+    @property
+    def coordinates(self) -> Normal:
+        """The marginal law of each coordinate, of batch shape `(*batch_shape, d)`.
+
+        >>> ef.MultivariateNormal([0.0, 1.0], [[4.0, 1.0], [1.0, 9.0]]).coordinates
+        Normal(loc=[0, 1], scale=[2, 3])
+        """
+        return Normal._of(self.mean(), self.stddev())
 
     def marginal(self, indices: Any) -> Self:
         """The law of the coordinates at `indices`, in that order.
@@ -111,7 +120,8 @@ class MultivariateNormal(ExponentialFamily):
         sizes = jax.lax.stop_gradient(jnp.sum(linalg.matmul(jnp.abs(matrix), jnp.abs(self.scale_tril)), 1))
         inflation = jnp.sum(jnp.abs(linalg.invert_lower(factor)) * sizes[None], 1)
         image = self._of(linalg.matmul(matrix, self.loc) + offset, scale_tril=factor)
-        return spoil(image, jnp.all(inflation * 8 * jnp.finfo(factor.dtype).eps < 1))
+        independent = jnp.all(inflation * 8 * jnp.finfo(factor.dtype).eps < 1)
+        return spoil(image, independent & domains.real_vector.contains(offset))
 
     # Shortcuts: they solve with the factor, where the derived forms would invert it and factor the inverse.
 
