@@ -338,6 +338,11 @@ class Algebra(Distribution):
 
     # Shortcuts for statistics and priors.
 
+    @classmethod
+    def _summed(cls, summarizer: Any, columns: dict[str, Array], weights: Array, groups: Any, fixed: Any) -> Any:
+        """The whole of a `Summarizer`'s work, for a family with a kind of statistics of its own."""
+        return None
+
     def _total(self, x: Any, weights: Array, groups: Any) -> Any:
         """Σ w φ(x) over rows, without building φ for each; with a pivot, x is the coordinate about it."""
         return None

@@ -109,6 +109,10 @@ class IndependentStatistics(Statistics):
         """φ(D), shaped like θ after `batch_shape`."""
         return self._parts["coordinates"].total
 
+    @property
+    def _known(self) -> dict[str, Any]:
+        return self._parts["coordinates"]._known
+
     def _kind(self) -> str:
         return f"{self._parts['coordinates']._kind()}, for {self._static[1][0]} independent coordinates"
 

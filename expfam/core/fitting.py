@@ -1,5 +1,6 @@
 """Maximum likelihood for one element: the member whose E[φ] matches the data's mean of φ."""
 
+import functools
 from collections.abc import Collection
 from typing import Any, TypeVar
 
@@ -46,6 +47,7 @@ def _checked(member: A, found: A, known: Collection[str] = ()) -> A:
     return member._with(**spoil(free, member._assemble(free, member._static)._is_valid()))
 
 
+@functools.singledispatch
 def most_likely(statistics: Statistics) -> Any:
     known, origin = statistics._parts["known"], statistics._origin()
     mean = statistics._average(origin)

@@ -29,6 +29,7 @@ from expfam.core.coordinates import (
 from expfam.core.distribution import Distribution
 from expfam.core.domains import Domain
 from expfam.core.family import ExponentialFamily
+from expfam.core.fitting import most_likely
 from expfam.core.summarizing import stated_dimension
 
 
@@ -248,6 +249,21 @@ class IndependentFamily(Independent, ExponentialFamily):
     def _data_rank(cls) -> Any:
         return jax.tree.map(lambda rank: rank + 1, cls._base._data_rank())
 
+    @classmethod
+    def _dimension_of_data(cls, x: Any) -> Any:
+        first, rank = jax.tree.leaves(x)[0], jax.tree.leaves(cls._data_rank())[0]
+        return first.shape[-rank], cls._base._dimension_of_data(x)
+
+    @classmethod
+    def _known_from_data(cls, x: Any) -> dict[str, Any]:
+        return cls._base._known_from_data(x)
+
+    @classmethod
+    def _summed(cls, summarizer: Any, columns: dict[str, Array], weights: Array, groups: Any, fixed: Any) -> Any:
+        own, axis = summarizer._replace(family=cls._base, dimension=summarizer.dimension[1]), len(groups.shape)
+        each = jax.vmap(lambda columns, fixed: own(columns, weights, groups, fixed), (1, axis), axis)
+        return IndependentStatistics._of(cls, each(columns, fixed))
+
     def _mean_parameters(self) -> Any:
         return self._each("_mean_parameters")
 
@@ -259,6 +275,11 @@ class IndependentFamily(Independent, ExponentialFamily):
 
     def _kl(self, other: Self) -> Array:
         return jnp.sum(self.coordinates.kl_divergence(other.coordinates))
+
+
+@most_likely.register
+def _(statistics: IndependentStatistics) -> Any:
+    return independent(jax.vmap(most_likely)(statistics._parts["coordinates"]))
 
 
 def _as_pair(dimension: Any) -> tuple[int, Any]:

@@ -61,6 +61,10 @@ class Statistics(Summary):
         text = f"({text})" if len(total) > 1 else text
         return f"Statistics({self.family.__name__}, count={show(self.count)}, total={text})"
 
+    @property
+    def _known(self) -> dict[str, Any]:
+        return self._parts["known"]
+
     def _kind(self) -> str:
         family, dimension = self._static
         size = f" in dimension {dimension}" if dimension else ""

@@ -119,6 +119,8 @@ class Summarizer(NamedTuple):
         return checks | {(min(row.keys() - known.keys()), f"a value where {name} has a finite φ and log h"): finite}
 
     def __call__(self, columns: dict[str, Array], weights: Array, groups: Groups, fixed: Any) -> Statistics:
+        if (own := self.family._summed(self, columns, weights, groups, fixed)) is not None:
+            return own
         family, template = self.family, self.family._template(self.dimension)
         by_row, good = self._known_by_row(template, columns)
         held = groups.spread(fixed) | by_row
@@ -159,6 +161,8 @@ class Summarizer(NamedTuple):
             size = sums.get("size", sums["count"])
             size = size.reshape(size.shape + (1,) * (y.ndim - 1))
             pivot = jax.lax.stop_gradient(first / jnp.where(size > 0, size, 1))
+            # A use of the rounded value stops a fused multiply-add from taking y about an unrounded pivot.
+            pivot = jnp.where(jnp.isfinite(pivot), pivot, 0)
             values, statistic, factors, counts = y - groups.spread(pivot), family._moments, sizes, {}
         else:
             values, statistic, factors, pivot, sums = x, family._statistic, weights, None, {}

@@ -9,6 +9,7 @@ from jax.flatten_util import ravel_pytree
 
 from expfam.core.arrays import has_no_nan, select
 from expfam.core.fitting import most_likely
+from expfam.core.independent import Independent
 from expfam.core.statistics import Statistics
 from expfam.core.summarizing import Summarizer, _observation, from_aggregates
 from expfam.core.summary import combine
@@ -76,7 +77,7 @@ class Problem:
 
     def resumed(self, log_weights: Array, components: Any) -> Guess:
         """A guess that the user gave, under the data's known values."""
-        known = self._summarized(self.columns, jnp.broadcast_to(self.weights, (1, len(self.weights))))._parts["known"]
+        known = self._summarized(self.columns, jnp.broadcast_to(self.weights, (1, len(self.weights))))._known
         known = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (self.size, *leaf.shape[1:])), known)
         return Guess(log_weights, components._with(**known))
 
@@ -227,6 +228,8 @@ class Problem:
 
 def _features(member: Any, x: Any) -> Array:
     """Where a row lies, for clustering: at its coordinate in a location family, else at φ for each trial."""
+    if isinstance(member, Independent):
+        return jnp.ravel(jax.vmap(_features)(member.coordinates, x))
     if member._has_pivot():
         return jnp.ravel(member._coordinate(x))
     return ravel_pytree(member._statistic(x))[0] / jnp.where(member._size() > 0, member._size(), 1)
