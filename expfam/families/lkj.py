@@ -74,7 +74,7 @@ class LKJ(ExponentialFamily):
         return jnp.sum(jnp.where(explained < 0.5, log1p(-jnp.where(explained < 0.5, explained, 0)), log(pivots)))
 
     def log_partition(self, theta: Array) -> Array:
-        return self._from_natural(theta)._log_normalizer()
+        return self._replace(concentration=theta + 1)._log_normalizer()
 
     # Shortcuts: the squared pivots of R's factor are independent Betas, whose forms do not cancel.
 
