@@ -232,15 +232,20 @@ class Mixture(Distribution):
         support = self.support
         if support.discrete:
             return super()._quantile(p, q)
-        guess = jax.lax.stop_gradient(self._mean() + jnp.sqrt(self._variance()) * ndtri(p))
+        guess = self._centre() if support.periodic else self._mean() + jnp.sqrt(self._variance()) * ndtri(p)
         return invert_tails(lambda x: (*self._tails(x), self._log_prob(x)), p, q, support.low, support.high, guess)
 
+    def _means(self) -> Any:
+        if self._representatives()[0].support.periodic:
+            raise NotImplementedError("angles do not average as numbers do: read the moments of .components")
+        return self._each(lambda law: law._mean())
+
     def _mean(self) -> Any:
-        return self._average(self._each(lambda law: law._mean()))
+        return self._average(self._means())
 
     def _gaps(self) -> Any:
         """Each component's mean less the mixture's. An infinite mean has an infinite variance to show for it."""
-        means = self._each(lambda law: law._mean())
+        means = self._means()
         return jax.tree.map(lambda own, mean: jnp.where(jnp.isinf(mean), 0, own - mean), means, self._average(means))
 
     def _variance(self) -> Any:
