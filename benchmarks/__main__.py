@@ -17,6 +17,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a regular expression that the names of rows must match")
     parser.add_argument("--budget", type=float, default=0.4, help="seconds to spend repeating each call")
     parser.add_argument("--seed", type=int, default=0, help="draws the sweep's sizes and parameters")
+    parser.add_argument("--chart", help="where the sweep saves its chart")
     options = parser.parse_args()
     if unknown := set(options.suites) - {*TARGETS, *OTHERS}:
         parser.error(f"no such suite: {', '.join(unknown)}")

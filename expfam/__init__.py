@@ -1,5 +1,8 @@
 """Exponential-family algebra on JAX: four functions in; moments, fits, posteriors and evidence out."""
 
+import importlib
+from typing import Any
+
 from expfam import precision  # isort: skip
 
 from expfam import testing
@@ -62,6 +65,7 @@ from expfam.families.normal_wishart import NormalInverseWishart, NormalWishart
 from expfam.families.poisson import Poisson
 from expfam.families.spherical import ComplexNormal, DiagonalNormal, IsotropicNormal
 from expfam.families.wishart import InverseWishart, Wishart
+from expfam.interop import from_numpyro, from_scipy, to_numpyro, to_scipy
 from expfam.laws.compound_directions import CompoundVonMises, CompoundVonMisesFisher
 from expfam.laws.generalized_beta_prime import GeneralizedBetaPrime
 from expfam.laws.generalized_polya import GeneralizedDirichletMultinomial
@@ -73,3 +77,14 @@ from expfam.laws.multivariate_student_t import MultivariateStudentT
 from expfam.laws.polya import BetaBinomial, BetaNegativeBinomial, DirichletMultinomial
 from expfam.laws.student_t import LogStudentT, StudentT
 from expfam.laws.uniform import Uniform
+from expfam.optimization import natural_gradient
+from expfam.storage import load, save
+
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    """`ef.plot` loads matplotlib, so it is imported only when used."""
+    if name == "plot":
+        return importlib.import_module("expfam.plot")
+    raise AttributeError(f"module 'expfam' has no attribute {name!r}")

@@ -13,6 +13,7 @@ from expfam.core.batched import Batched, Shape, batch_index, broadcast_shapes, s
 from expfam.core.errors import failed, is_traced, spoil
 from expfam.core.streams import fold
 from expfam.core.summary import Summary
+from expfam.core.table import Table
 
 
 class Model(Batched):
@@ -132,6 +133,16 @@ class Model(Batched):
         parts = jax.tree.map(lambda leaf: jnp.squeeze(leaf, axis), first)
         parts["statistics"] = spoil(self.statistics.pool(axis), ~varies)
         return self._assemble(parts, (self._static[0], copied[:axis] + copied[axis + 1 :]))
+
+    def summary(self, mass: float = 0.95, *, labels: Any = None) -> Table:
+        """The posterior's mean, deviation and central interval, with a row for each group. `labels` name them.
+
+        >>> ef.Conjugate(ef.Bernoulli, ef.Beta(1, 1)).observe([1, 0]).summary(0.5, labels=["new", "old"])
+                 mean    stddev       25%       75%
+        new  0.666667  0.235702       0.5  0.866025
+        old  0.333333  0.235702  0.133975       0.5
+        """
+        return self.posterior.summary(mass, labels=labels)  # type: ignore[attr-defined]
 
     @property
     def at(self) -> "_Indexer":

@@ -11,10 +11,12 @@ from jax import Array
 
 from expfam.core.arrays import as_array, has_no_nan, narrow, shape_of, widen
 from expfam.core.batched import Shape, vectorize
+from expfam.core.describing import describe
 from expfam.core.domains import unit_interval
 from expfam.core.errors import at_index, bad_value, failed, spoil
 from expfam.core.highest_density import highest_density
 from expfam.core.law import Law
+from expfam.core.table import Table
 
 
 class Distribution(Law):
@@ -168,6 +170,18 @@ class Distribution(Law):
                 "interval, as the density has several peaks. Use interval(mass) for equal tails."
             )
         return low, high
+
+    def summary(self, mass: float = 0.95, *, labels: Any = None) -> Table:
+        """Mean, deviation and central interval, with a row for each batch element and coordinate.
+
+        The table prints in a terminal and in a notebook, and has `to_frame()`. `labels` name the rows.
+
+        >>> ef.Normal([0.0, 10.0], 2.0).summary(labels=["a", "b"])
+           mean  stddev      2.5%    97.5%
+        a     0       2  -3.91993  3.91993
+        b    10       2   6.08007  13.9199
+        """
+        return describe(self, mass, labels)
 
     def _facts(self) -> tuple[Any, Any, bool]:
         """The event's rank and shape and whether it is whole, which a support may take parameters to say."""

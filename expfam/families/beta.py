@@ -207,6 +207,18 @@ class Dirichlet(ExponentialFamily):
     def _guess(self, mean: Array) -> Self:
         return self._replace(concentration=_start(jnp.exp(mean), 1 - jnp.sum(jnp.exp(mean)), len(mean)))
 
+    @property
+    def coordinates(self) -> Beta:
+        """The Beta law of each share, of batch shape `(*batch_shape, K)`.
+
+        >>> ef.Dirichlet([1.0, 2.0, 3.0]).coordinates
+        Beta(alpha=[1, 2, 3], beta=[5, 4, 3])
+        """
+        return self._map("_coordinates")
+
+    def _coordinates(self) -> Beta:
+        return Beta._of(self.concentration, self._others())
+
     def _others(self) -> Array:
         """Σα − αₖ. For the largest α it is summed afresh, as the difference could cancel."""
         a = self.concentration
@@ -220,7 +232,7 @@ class Dirichlet(ExponentialFamily):
         return self.concentration / jnp.sum(self.concentration)
 
     def _variance(self) -> Array:
-        return jax.vmap(lambda a, b: Beta._of(a, b)._variance())(self.concentration, self._others())
+        return self._coordinates()._variance()
 
     def _covariance(self) -> Array:
         between = -jnp.outer(self._mean(), self._mean()) / (jnp.sum(self.concentration) + 1)

@@ -1,6 +1,7 @@
 """Successes in one trial or in several."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -12,7 +13,7 @@ from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.forms import Chance, Probability
 from expfam.core.parameters import parameter
-from expfam.numerics import draws
+from expfam.numerics import bell, draws
 from expfam.numerics.elementary import deviance, softplus
 from expfam.numerics.incomplete_beta import beta_tails
 from expfam.numerics.special import log_factorial_excess, log_gamma
@@ -150,6 +151,13 @@ class Binomial(_Trials):
 
     def _log_kernel(self, total: Array, size: Array) -> Array:
         return -binomial_deviance(self._chance, total, jnp.where(size < total, 0, size - total))
+
+    def _expect(self, f: Callable[[Array, Array], Array]) -> Array:
+        """E[f(x, log p(x))]."""
+        return bell.expect(self._log_prob, f, self._mean(), self._variance(), self.total_count)
+
+    def _entropy(self) -> Array:
+        return -self._expect(lambda _, log_p: log_p)
 
     def _tails(self, x: Array) -> tuple[Array, Array]:
         failures = jnp.where(x < self.total_count, self.total_count - x, 1)

@@ -145,10 +145,10 @@ class Multinomial(_Categories):
         n = self.total_count
 
         def share_of(p: Array, log_p: Array) -> Array:
-            def term(x: Array) -> Array:
+            def term(x: Array, _: Array) -> Array:
                 return log_factorial_excess(x) + count_deviance(x, n, p, log_p)
 
-            return Binomial._of(n, p)._integrator("entropy").expect(term)[0]
+            return Binomial._of(n, p)._expect(term)
 
         return jnp.sum(jax.vmap(share_of)(self._shares.p, self._shares.log_p)) - log_factorial_excess(n)
 

@@ -9,7 +9,7 @@ from expfam.core import domains
 from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.parameters import parameter
-from expfam.numerics import draws
+from expfam.numerics import bell, draws
 from expfam.numerics.elementary import deviance, log, xlogy
 from expfam.numerics.incomplete_gamma import gamma_tails
 from expfam.numerics.special import log_factorial_excess, log_gamma
@@ -64,6 +64,9 @@ class Poisson(ExponentialFamily):
 
     def _kl(self, other: Self) -> Array:
         return self.exposure * deviance(self.rate, other.rate)
+
+    def _entropy(self) -> Array:
+        return -bell.expect(self._log_prob, lambda _, log_p: log_p, self._mean(), self._variance(), jnp.inf)
 
     def _tails(self, x: Array) -> tuple[Array, Array]:
         return gamma_tails(x + 1, self._mean_parameters())[::-1]

@@ -9,6 +9,7 @@ from expfam.core.batched import Shape, vectorize
 from expfam.core.distribution import Distribution
 from expfam.core.forms import Factored
 from expfam.core.parameters import parameter
+from expfam.laws.student_t import StudentT
 from expfam.numerics import draws, factors, linalg
 from expfam.numerics.elementary import log, log1p
 from expfam.numerics.special import digamma_difference, log_gamma_ratio
@@ -28,6 +29,15 @@ class MultivariateStudentT(Distribution):
     scale: Array = parameter(Factored("scale_tril"))
     scale_tril: Array
     support = domains.real_vector
+
+    @property
+    def coordinates(self) -> StudentT:
+        """The marginal law of each coordinate, of batch shape `(*batch_shape, d)`.
+
+        >>> ef.MultivariateStudentT(3.0, [0.0, 1.0], [[4.0, 1.0], [1.0, 9.0]]).coordinates
+        StudentT(df=[3, 3], loc=[0, 1], scale=[2, 3])
+        """
+        return StudentT(self.df[..., None], self.loc, jnp.linalg.norm(self._parts["scale"], axis=-1))
 
     def _log_normalizer(self) -> Array:
         half = self._dimension / 2

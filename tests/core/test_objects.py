@@ -164,7 +164,8 @@ import expfam as ef, jax, numpy as np
 from scipy import stats
 x = stats.gamma(3).rvs(500, random_state=0)
 model = ef.Conjugate(ef.Normal, ef.NormalGamma(0.0, 1.0, 2.0, 2.0)).update(x).remove(x[1:])
-answers = ef.Gamma.fit(x).concentration, model.log_evidence(), ef.Beta(3e5, 7e5).entropy(), ef.Poisson(3.5).quantile(0.9)
+answers = ef.Gamma.fit(x).concentration, model.log_evidence()
+answers += ef.Beta(3e5, 7e5).entropy(), ef.Poisson(3.5).quantile(0.9)
 assert all(a.dtype == np.float32 for a in answers)
 wanted = stats.gamma.fit(x, floc=0)[0], stats.t(4, 0, 2**0.5).logpdf(x[0]), stats.beta(3e5, 7e5).entropy(), 6
 np.testing.assert_allclose(answers, wanted, rtol=1e-3)

@@ -1,0 +1,147 @@
+"""Saving and loading: one .npz file of arrays, and a JSON description of the object that holds them.
+
+Loading runs no pickle and imports nothing: a name in the file can pick only a class of expfam's own, or one
+that the caller passes.
+"""
+
+import json
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from expfam.core.batched import Batched
+from expfam.core.errors import is_traced
+from expfam.core.forms import Chance, Shares
+from expfam.core.independent import independent
+
+FORMAT_VERSION = 1
+_HEADER = "expfam"
+_TUPLES = {"tuple": tuple, "list": list, "Chance": Chance._make, "Shares": Shares._make}
+
+
+def save(path: str | os.PathLike, obj: Any) -> None:
+    """Write a distribution, statistics or a model, or a list, tuple or dictionary of them, to exactly `path`.
+
+    The file is replaced in one step, so a failure leaves what was there. An object that holds a function
+    cannot be saved.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ef.save(pathlib.Path(folder, "coin.npz"), ef.Conjugate(ef.Bernoulli, ef.Beta(1, 1)).update([1, 1]))
+    ...     ef.load(pathlib.Path(folder, "coin.npz")).posterior
+    Beta(alpha=3, beta=1)
+    """
+    arrays: dict[str, Any] = {}
+    header = json.dumps({"version": FORMAT_VERSION, "object": _describe(obj, arrays)})
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+    try:
+        with draft.open("xb") as file:
+            np.savez(file, **arrays | {_HEADER: np.frombuffer(header.encode(), np.uint8)})
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(path: str | os.PathLike, *families: type | Iterable[type], **named: type | Iterable[type]) -> Any:
+    """Read what `save` wrote. Pass the classes of any families of your own that it holds: `load(path, Maxwell)`.
+
+    A file that is cut short, is not expfam's, or is from a later version is a `ValueError` that says which.
+    """
+    given = [cls for item in (*families, *named.values()) for cls in ([item] if isinstance(item, type) else item)]
+    with open(path, "rb") as file:
+        opening = file.read(4)
+        if not b"PK\x03\x04".startswith(opening):
+            raise ValueError(f"{path} is not an expfam file")
+        file.seek(0)
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                arrays = dict(archive) if _HEADER in archive else None
+            header = arrays and json.loads(arrays[_HEADER].tobytes())
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError) as error:
+            raise ValueError(f"{path} is cut short or damaged: {error}") from None
+    if not arrays or not isinstance(header, dict) or not isinstance(header.get("version"), int):
+        raise ValueError(f"{path} is not an expfam file")
+    if header["version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} is from a newer expfam: it has format {header['version']}, and this version reads up to "
+            f"{FORMAT_VERSION}. Upgrade expfam."
+        )
+    classes = {("own", cls.__name__): cls for cls in _subclasses(Batched) if _is_ours(cls)}
+    try:
+        return _rebuild(header["object"], arrays, classes | {("user", cls.__name__): cls for cls in given})
+    except (KeyError, TypeError, IndexError) as error:
+        raise ValueError(f"{path} is damaged: {error!r}") from None
+
+
+def _subclasses(base: type) -> Iterator[type]:
+    for cls in base.__subclasses__():
+        yield cls
+        yield from _subclasses(cls)
+
+
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] == "expfam"
+
+
+def _describe(value: Any, arrays: dict[str, Any]) -> Any:
+    """JSON for a value: plain values stand for themselves, and the rest are lists that start with a tag."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, np.ndarray | np.generic | jax.Array | complex):
+        if is_traced(value):
+            raise ValueError("an object cannot be saved inside a JAX transformation")
+        arrays[name := str(len(arrays))] = np.asarray(value)
+        return ["array", name, getattr(value, "weak_type", False)]
+    if isinstance(value, Batched):
+        return ["object", *(_describe(part, arrays) for part in (type(value), dict(vars(value))))]
+    if isinstance(value, type) and issubclass(value, Batched):
+        return _describe_class(value)
+    if type(value) is dict:
+        return ["dict", *([_describe(key, arrays), _describe(item, arrays)] for key, item in value.items())]
+    if type(value).__name__ in _TUPLES:
+        return [type(value).__name__, *(_describe(item, arrays) for item in value)]
+    if callable(value):
+        raise ValueError(f"this object holds the function {value!r}, and a function cannot be stored without pickle")
+    raise ValueError(f"only distributions, statistics and models can be saved, not a {type(value).__name__}")
+
+
+def _describe_class(cls: Any) -> list:
+    if "_base" in vars(cls):
+        return ["independent", _describe_class(cls._base)]
+    return ["class", "own" if _is_ours(cls) else "user", cls.__name__, list(getattr(cls, "_parameters", ()))]
+
+
+def _rebuild(node: Any, arrays: dict[str, np.ndarray], classes: dict[tuple[str, str], Any]) -> Any:
+    if not isinstance(node, list):
+        return node
+    tag, *rest = node
+    if tag == "array":
+        array = arrays[rest[0]]
+        return jax.lax.full_like(array.flat[0].item(), array, shape=()) if rest[1] and array.size else array
+    if tag == "class":
+        owner, name, parameters = rest
+        if (owner, name) not in classes:
+            raise ValueError(f"the file holds a {name}, which is not one of expfam's: pass that class to load")
+        if list(getattr(classes[owner, name], "_parameters", ())) != parameters:
+            raise ValueError(f"the file's {name} has the parameters {parameters}, unlike the class of that name")
+        return classes[owner, name]
+    if tag == "dict":
+        return {_rebuild(key, arrays, classes): _rebuild(item, arrays, classes) for key, item in rest}
+    items = [_rebuild(item, arrays, classes) for item in rest]
+    if tag == "independent":
+        return independent(items[0])
+    if tag == "object":
+        made = object.__new__(items[0])
+        vars(made).update(items[1])
+        return made
+    return _TUPLES[tag](items)  # type: ignore[operator]
