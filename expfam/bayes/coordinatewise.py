@@ -41,7 +41,8 @@ class Coordinatewise(Conjugate):
         parts = with_full_axis(models)
         parts["prior"] = _joined(parts["prior"])
         parts["statistics"] = IndependentStatistics._of(likelihood, parts["statistics"])
-        return cls._assemble(parts, ((likelihood, type(models), models._static[0]), models._copied()[:-1]))
+        facts: Any = likelihood, type(models), models._static[0]
+        return cls._assemble(parts, (facts, models._copied()[:-1]))
 
     @property
     def coordinates(self) -> Any:
@@ -109,7 +110,7 @@ def _for_coordinates(prior: Any) -> Any:
         )
     axis = prior._batch_rank
     parts = [part.coordinates if isinstance(part, Independent) else jnp.expand_dims(part, axis) for part in parts]
-    return structure.unflatten(parts)
+    return jax.tree.unflatten(structure, parts)
 
 
 @build.register(Independent)

@@ -51,13 +51,12 @@ def independent(family: Any) -> Any:
     >>> ef.independent(ef.StudentT(3.0, np.zeros((5, 2)), 1.0)).batch_shape
     (5,)
     """
-    if isinstance(family, Distribution):
-        if not family._batch_rank:
-            raise ValueError(f"{family!r} has no batch axis to become the event: give a parameter for each coordinate")
-        return _independent(type(family))._assemble(with_full_axis(family), family._static)
-    if not (isinstance(family, type) and issubclass(family, Distribution)):
-        raise TypeError(f"independent takes a family, such as ef.Normal, or a batch of distributions, not {family!r}")
-    return _independent(family)
+    made = _independent(family if isinstance(family, type) else type(family))  # type: ignore[arg-type]
+    if isinstance(family, type):
+        return made
+    if not family._batch_rank:
+        raise ValueError(f"{family!r} has no batch axis to become the event: give a parameter for each coordinate")
+    return made._assemble(with_full_axis(family), family._static)
 
 
 class _Made(type):
@@ -73,6 +72,10 @@ copyreg.pickle(_Made, _reduce_class)
 
 @functools.cache
 def _independent(base: Any) -> Any:
+    if not issubclass(base, Distribution):
+        raise TypeError(
+            f"independent takes a family, such as ef.Normal, or a batch of its members, not {base.__name__}"
+        )
     members: dict[str, Any] = {
         name: dataclasses.replace(declared, form=Stacked(declared.form), role=None) if not declared.static else declared
         for name, declared in base._parameters.items()
