@@ -10,7 +10,9 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from expfam.bayes.conjugate import Conjugate
+from expfam.bayes.coordinatewise import Coordinatewise
 from expfam.bayes.linked import Linked
+from expfam.bayes.mixed import Mixed
 from expfam.bayes.pair import call
 from expfam.core import domains
 from expfam.core.arrays import add, inner
@@ -42,6 +44,8 @@ def check_conjugate(model: Conjugate, **known: Any) -> None:
     """
     if not isinstance(model, Conjugate):
         raise TypeError(f"check_conjugate takes a model made by ef.Conjugate, not {model!r}")
+    if isinstance(model, Coordinatewise):
+        return check_conjugate(model.coordinates, **known)
     given = model._given(known)
     if given.batch_shape:
         raise ValueError(f"give one value for each of {list(known)}, or give the batch of them to Conjugate")
@@ -53,6 +57,8 @@ def _values(support: Any, shape: Any, count: int, seed: int) -> Any:
     rng, entry = np.random.default_rng(seed), getattr(support, "entry", support)
     if not support.discrete:
         return jax.vmap(lambda u: support.from_free(u, shape))(rng.uniform(-1, 1, (count, support.free_size(shape))))
+    if support.points() is not None:
+        return support.points()[rng.permutation(count) % len(support.points())]
     if isinstance(support, domains.Counts):
         cuts = jnp.floor(np.sort(rng.uniform(size=(count, shape[0] - 1))) * (support.total + 1))
         return jnp.diff(cuts, prepend=0.0, append=support.total)
@@ -73,10 +79,15 @@ def _made_up(model: Conjugate, given: Known) -> tuple[Conjugate, Any, Any, Array
 
 def _check_model(model: Conjugate, given: Known) -> None:
     model, x, statistic, log_base = on_host(_made_up(model, given))
-    named = isinstance(model, Linked)
+    named = type(model) is Linked
+    if isinstance(model, Mixed):
+        held = {
+            name: model.likelihood._parameters[name].form.read(v) for name, v in model._parts["known"]._parts.items()
+        }
+        check_conjugate(Conjugate(model.likelihood, model.prior.components, **held))
     if named:
         _check_link(on_host(_link(model)), flat(statistic, 1))
-    tolerance = _EXACT if named else _NUMERICAL
+    tolerance = _EXACT if isinstance(model, Linked) else _NUMERICAL
 
     def same(what: str, actual: Any, expected: Any, source: str) -> None:
         agree(what, actual, expected, source, tolerance, tolerance)

@@ -77,6 +77,10 @@ def measure_of(law: Distribution) -> Measure:
         values = exact(x)
         return np.where(values < np.inf, values, -np.inf)
 
+    if support.points() is not None:
+        x = np.asarray(support.points())
+        masses = np.exp(log_density(x))
+        return Measure(x, masses, np.zeros(len(x)), x, np.cumsum(masses))
     if support.event_rank == 0 and hasattr(support, "low"):
         rule = _sum if support.discrete else _quadrature
         return rule(log_density, float(support.low), float(support.high))
