@@ -129,7 +129,7 @@ def test_frames_and_streams():
 def test_longley_agrees_with_the_classical_analysis():
     data = longley.load()
     design = np.column_stack([np.ones(16), data.exog])
-    classical, model = OLS(np.asarray(data.endog), design).fit(method="qr"), REFERENCE.update(design, data.endog)
+    classical, model = OLS(np.asarray(data.endog), design).fit(), REFERENCE.update(design, data.endog)
     coefficients = model.posterior.marginals()[0]
     close((coefficients.loc, coefficients.df), (classical.params, 9), 1e-9)
     close(np.sqrt(np.diag(coefficients.scale)), classical.bse, 1e-9)
@@ -143,8 +143,11 @@ def test_a_polynomial_of_degree_ten_keeps_the_digits_of_qr():
     chunks = REFERENCE.update(iter(zip(np.split(design, 10), np.split(values, 10), strict=True)))
     grouped = REFERENCE.update(design, values, groups=np.arange(80) % 2).pool()
     removed = chunks.update(design[:8], values[:8] + 0.01).remove(design[:8], values[:8] + 0.01)
+    # A backward-stable solver errs by eps × the condition number (5e9), on columns of unit length.
+    norms = np.linalg.norm(design, axis=0)
+    bound = np.finfo(float).eps * np.linalg.cond(design / norms) * np.linalg.norm(norms * exact)
     for model in (REFERENCE.update(design, values), chunks, grouped, removed):
-        close(model.posterior.loc, exact, 2e-6)  # the condition number is 5e9
+        assert np.linalg.norm(norms * (model.posterior.loc - exact)) < bound
 
 
 def test_jeffreys_priors():
@@ -264,6 +267,8 @@ def test_matrix_law_and_its_marginal():
         (lambda: UNKNOWN.update(X, np.where(np.arange(9) == 4, np.nan, y)), r"y\[4\] is nan"),
         (lambda: UNKNOWN.update(np.where(np.arange(9)[:, None] == 2, np.inf, X), y), r"X\[2\] is \[inf, inf\]"),
         (lambda: UNKNOWN.update(X3, y), "2 columns"),
+        (lambda: UNKNOWN.update(y, y), "for one feature"),
+        (lambda: REFERENCE.broadcast((2,)).at[0], "num_features="),
         (lambda: UNKNOWN.update(X, y[:3]), "9 rows"),
         (lambda: UNKNOWN.update(X, y, scale=1.0), "over the noise"),
         (lambda: UNKNOWN.predictive([np.nan, 0.0]), r"X\[0\] is nan"),

@@ -15,7 +15,7 @@ from expfam.bayes.regression import laws
 from expfam.bayes.regression.posterior import under_jeffreys, updated
 from expfam.bayes.regression.predictors import read_features
 from expfam.bayes.regression.statistics import Layout, RegressionStatistics
-from expfam.core.arrays import has_no_nan, narrow, shape_of, widen
+from expfam.core.arrays import as_array, has_no_nan, narrow, shape_of, widen
 from expfam.core.batched import Shape
 from expfam.core.data import read_rows, split_options
 from expfam.core.distribution import as_shape
@@ -94,7 +94,7 @@ class LinearRegression(Model):
         """log p(y | X) for all the data so far, for each batch element.
 
         >>> model = ef.LinearRegression(ef.MultivariateNormal([0.0], [[1.0]]), scale=3.0).update([[4.0]], [1.0])
-        >>> print(model.log_evidence().round(6), ef.Normal(0.0, 5.0).log_prob(1.0).round(6))
+        >>> print(f"{model.log_evidence():.6f} {ef.Normal(0.0, 5.0).log_prob(1.0):.6f}")
         -2.548376 -2.548376
         """
         if self._is_improper:
@@ -107,7 +107,7 @@ class LinearRegression(Model):
         """log p(y′ | X′, D) for a whole new data set, jointly. It is read as `update` reads it.
 
         >>> model = ef.LinearRegression(ef.MultivariateNormal([0.0], [[1.0]]), scale=3.0)
-        >>> print(model.log_predictive([[4.0]], [1.0]).round(6))
+        >>> print(f"{model.log_predictive([[4.0]], [1.0]):.6f}")
         -2.548376
         """
         return self._from_posterior(_log_predictive, self._read(data, options))
@@ -127,7 +127,7 @@ class LinearRegression(Model):
         """E[log p(y | x, coefficients, noise)] under the posterior. X and y broadcast against the batch.
 
         >>> model = ef.LinearRegression(ef.MultivariateNormal([0.0], [[1.0]]), scale=1.0)
-        >>> print(model.expected_log_prob([1.0], 0.0).round(4))
+        >>> print(f"{model.expected_log_prob([1.0], 0.0):.4f}")
         -1.4189
         """
         return self._from_posterior(laws.expected_log_likelihood, self._summarize((X, y), known, True, None))
@@ -165,6 +165,18 @@ class LinearRegression(Model):
             if not self._layout.features:
                 return self._holding(other.statistics)
         return super().merge(other)
+
+    @property
+    def at(self) -> Any:
+        """`model.at[i].observe(x, y)`, `.update`, `.remove` and `.set` change one element, as for `Conjugate`.
+
+        >>> arms = ef.LinearRegression(ef.Jeffreys(), batch_shape=2, num_features=1)
+        >>> print(arms.at[1].observe([1.0], 2.0).statistics.count)
+        [0. 1.]
+        """
+        if not self._layout.features:
+            raise ValueError("one element cannot set the number of features: give LinearRegression num_features=")
+        return super().at
 
     def __repr__(self) -> str:
         scale = "".join(f", scale={show(value)}" for value in self._parts["known"]._parts.values())
@@ -214,7 +226,10 @@ class LinearRegression(Model):
         self._check_scale(scale, needed=True)
         start = start if start and start._static.features else None
         layout = start._static if start else self._layout
-        given = {"X": (data[0], 1), "y": (data[1], int(layout.outputs is not None))}
+        X = data[0] if isinstance(data[0], np.ma.MaskedArray) else as_array(data[0], "X")
+        if not single and len(shape_of(X)) == 1:
+            raise ValueError("X needs rows and columns: use X[:, None] for one feature, or observe(x, y) for one row")
+        given = {"X": (X, 1), "y": (data[1], int(layout.outputs is not None))}
         rows = read_rows(
             given, {} if scale is None else {"scale": (scale, 0)}, self.batch_shape, single=single, **reading
         )

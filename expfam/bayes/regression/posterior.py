@@ -37,15 +37,15 @@ def _fit(data: RegressionStatistics, loc: Array, root: Array) -> Fit:
     """The fit under a prior with this location, and precision rootᵀroot."""
     p, order = len(loc), slice(None, None, -1 if data._static.known_noise else 1)
     # About the prior's location, a tight prior adds nothing large to the outputs' columns.
-    origin = stop_gradient(loc)
+    origin, small = stop_gradient(loc), len(data.total) <= SMALL
+    total, data_rows, shift, rows = (opened(matrix, small) for matrix in (data.total, data.factor, origin, root))
 
     def moved(rows: Any, origin: Any) -> Any:
         return namespace(rows).concatenate([rows[:, :p][:, order], rows[:, p:] - product(rows[:, :p], origin)], 1)
 
     def prior_rows() -> Array:
-        return jnp.concatenate([root[:, order], linalg.matmul(root, loc - origin)], 1)
+        return jnp.concatenate([closed(rows[:, order]), linalg.matmul(closed(rows), loc - origin)], 1)
 
-    total, shift, rows = (opened(matrix, len(data.total) <= SMALL) for matrix in (data.total, origin, root))
     xp, squares = namespace(total), total.diagonal()
     gram = moved(moved(total, shift).T, shift)
     # The value of the whole Gram matrix, without the terms of `loc - origin` that only its derivatives have.
@@ -53,7 +53,7 @@ def _fit(data: RegressionStatistics, loc: Array, root: Array) -> Fit:
     sizes = xp.concatenate([top.diagonal(), squares[p:] + product(squares[:p], shift * shift)])
     factor = qr.upper_factor(
         closed(xp.concatenate([top, gram[p:]])),
-        lambda: qr.triangularize(moved(data.factor, origin), prior_rows()),
+        lambda: qr.triangularize(moved(closed(data_rows), origin), prior_rows()),
         closed(sizes),
     )
     root, step, scatter = qr.least_squares(factor, closed(gram) + qr.gram_of(prior_rows()), p)
