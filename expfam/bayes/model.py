@@ -209,7 +209,7 @@ def _copied_axes(own: Shape, shape: Shape) -> tuple[bool, ...]:
 
 @jax.jit
 def _differs(tree: Any, first: Any) -> jax.Array:
-    return ~all_of(jnp.equal, tree, first)
+    return ~all_of(lambda a, b: (a == b) | ((a != a) & (b != b)), tree, first)
 
 
 class _Indexer:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from expfam.core.batched import Shape
-from expfam.core.domains import LowerTriangular, Simplex
+from expfam.core.domains import LowerTriangular, Simplex, positive
 from expfam.core.parameters import Form
 from expfam.numerics.elementary import log
 
@@ -30,6 +30,10 @@ class Slot(NamedTuple):
     @property
     def _is_factor(self) -> bool:
         return isinstance(self.form.domain, LowerTriangular)
+
+    @property
+    def can_scale(self) -> bool:
+        return self._is_factor or getattr(self.form.domain, "entry", self.form.domain) is positive
 
     def logarithmic(self) -> np.ndarray:
         """Which of its coordinates are logs or logits."""
@@ -67,7 +71,7 @@ class Slot(NamedTuple):
 
 
 class Coordinates(NamedTuple):
-    """Slots laid end to end. `shared` maps "prior" and "known" to those parts of one model."""
+    """Slots laid end to end. `shared` maps the name of each part that has slots to that part."""
 
     slots: tuple[Slot, ...]
 

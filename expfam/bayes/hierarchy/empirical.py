@@ -12,8 +12,10 @@ from jax import Array
 
 from expfam.bayes.hierarchy import search
 from expfam.bayes.hierarchy.groups import VARIES, Groups, Layout, read_layout
+from expfam.bayes.hierarchy.noise import with_noise
 from expfam.bayes.hierarchy.search import Search, Verdict
 from expfam.bayes.model import Model
+from expfam.bayes.regression.model import LinearRegression
 from expfam.core.arrays import narrow
 from expfam.core.batched import spread
 from expfam.core.errors import FitError, at_index, failed, is_traced, spoil
@@ -50,6 +52,9 @@ def empirical_bayes(
     derivatives in the data. Where complete pooling is best, in all respects or in some, the prior is so tight that
     the evidence is within 1e-4 of that limit, and outside a transformation a `PoolingWarning` says so.
 
+    A `LinearRegression`'s own `scale` is tuned with the prior, unless it is named in `fixed`. A regression with no
+    groups learns the strength of its prior and its noise: `loc`, `alpha` and `df` are fixed, and the rest scaled.
+
     Args:
         model: A model batched over groups, with a prior of a named family.
         fixed: Names of parameters to leave alone.
@@ -58,11 +63,14 @@ def empirical_bayes(
         strict: Where no best prior exists, raise `FitError`. Otherwise, and when traced, that prior is NaN.
         progress: Show a progress bar, outside a transformation.
 
-    >>> clinics = ef.Conjugate(ef.Binomial, ef.Beta(1, 1)).observe([1, 9, 4, 12, 2], total_count=20)
-    >>> ef.empirical_bayes(clinics).prior
-    Beta(alpha=1.35..., beta=3.4...)
+    >>> groups = ef.Conjugate(ef.Normal, ef.Normal(0.0, 1.0)).observe([2.0, 12.0] * 4, scale=3.0)
+    >>> ef.empirical_bayes(groups).prior
+    Normal(loc=7, scale=4)
     """
-    layout = read_layout(model, fixed, axis, scaled)
+    is_regression = isinstance(model, LinearRegression)
+    alone = is_regression and axis is None and not model.batch_shape
+    model = model.broadcast((1,)) if alone else model
+    layout = read_layout(model, fixed, axis, scaled, with_regression_noise=is_regression)
     groups, state, varies = _begin(model, layout)
     if failed(varies):
         raise ValueError(VARIES)
@@ -70,7 +78,7 @@ def empirical_bayes(
     tuned, verdicts = _finish(model, groups, state)
     if not is_traced(verdicts):
         _report(np.asarray(verdicts), strict)
-    return tuned
+    return tuned[0] if alone else tuned
 
 
 def _with_bar(groups: Groups, state: Search) -> Search:
@@ -122,5 +130,6 @@ def _finish(model: Model, groups: Groups, state: Search) -> tuple[Any, Array]:
     shared, verdicts = groups.map(one, state)
     axis, rank = groups.layout.axis, model._batch_rank
     shared = spread(jax.tree.map(lambda leaf: jnp.expand_dims(leaf, axis), shared), rank, model.batch_shape)
-    shared = {name: narrow(part, model._parts[name]._dtype) for name, part in shared.items()}
-    return model._with(**shared)._flagged(tuple(i == axis for i in range(rank))), verdicts
+    parts = with_noise(model._parts | shared)
+    parts["prior"] = narrow(parts["prior"], model._dtype)
+    return model._with(**parts)._flagged(tuple(i == axis for i in range(rank))), verdicts

@@ -9,11 +9,14 @@ import numpy as np
 from jax import Array
 
 from expfam.bayes.hierarchy.coordinates import Coordinates, Slot
+from expfam.bayes.hierarchy.noise import NOISE, unit_noise, with_noise
 from expfam.bayes.model import Model
 from expfam.core.arrays import add, all_of, has_no_nan, widen
 from expfam.core.batched import Batched, Shape, spread
 from expfam.core.errors import spoil
 from expfam.core.family import ExponentialFamily
+
+Names = str | Collection[str]
 
 VARIES = "the groups must share one prior, but a parameter that is fixed or scaled varies along their axis"
 
@@ -25,10 +28,11 @@ class Layout(NamedTuple):
     coordinates: Coordinates
 
 
-def read_layout(model: Any, fixed: str | Collection[str], axis: int | None, scaled: Collection[str] = ()) -> Layout:
+def read_layout(
+    model: Any, fixed: Names, axis: int | None, scaled: Names = (), *, with_regression_noise: bool = False
+) -> Layout:
     """Check the arguments that `empirical_bayes` and `hierarchical` have in common."""
-    prior = model._parts["prior"] if isinstance(model, Model) else model
-    if not (isinstance(model, Model) and isinstance(prior, ExponentialFamily)):
+    if not (isinstance(model, Model) and isinstance(prior := model._parts["prior"], ExponentialFamily)):
         raise TypeError(f"expected a model whose prior is of a named family, such as ef.Beta, not {model!r}")
     rank = model._batch_rank
     if rank == 0 or 0 in model.batch_shape:
@@ -37,21 +41,32 @@ def read_layout(model: Any, fixed: str | Collection[str], axis: int | None, scal
         )
     if axis is None and rank > 1:
         raise ValueError(f"the model has batch shape {model.batch_shape}: say which axis holds the groups with axis=")
+    axis = np.lib.array_utils.normalize_axis_index(axis or 0, rank)
     shapes = prior._parameter_shapes(prior._dimension)
     slots = [Slot("prior", name, prior._parameters[name].form, shapes[name]) for name in prior._free_names()]
-    held, tied = (_declared_names(prior, *pair) for pair in (("fixed", fixed), ("scaled", scaled)))
-    slots = [slot._replace(scaled=slot.name in tied) for slot in slots if slot.name not in held]
+    names = {keyword: declared.name for keyword, declared in prior._keywords.items()}
+    if with_regression_noise and model._parts["known"]._parts:
+        slots, names = [*slots, NOISE], names | {"scale": "scale"}
+    held, tied = _declared(names, "fixed", fixed), _declared(names, "scaled", scaled)
+    if with_regression_noise and model.batch_shape[axis] == 1:
+        # One data set shows how large the coefficients and the noise are, and no more about their prior.
+        held, tied = held | {"loc", "alpha", "df"}, {slot.name for slot in slots}
+    for slot in slots:
+        if slot.name in tied - held and not slot.can_scale:
+            raise ValueError(f"scaled names {slot.name!r}, which is not positive or positive definite")
+    slots = [slot._replace(scaled=slot.scaled or slot.name in tied) for slot in slots if slot.name not in held]
     if not slots:
         raise ValueError(f"fixed is {fixed!r}, which leaves nothing free")
-    return Layout(np.lib.array_utils.normalize_axis_index(axis or 0, rank), Coordinates(tuple(slots)))
+    return Layout(axis, Coordinates(tuple(slots)))
 
 
-def _declared_names(prior: Any, argument: str, keywords: str | Collection[str]) -> set[str]:
+def _declared(names: dict[str, str], argument: str, keywords: Names) -> set[str]:
     keywords = (keywords,) if isinstance(keywords, str) else keywords
     for keyword in keywords:
-        if keyword not in prior._keywords:
-            raise ValueError(f"{argument} names {keyword!r}, but the parameters are {', '.join(prior._parameters)}")
-    return {prior._keywords[keyword].name for keyword in keywords}
+        if keyword not in names:
+            choices = ", ".join(dict.fromkeys(names.values()))
+            raise ValueError(f"{argument} names {keyword!r}, but the parameters are {choices}")
+    return {names[keyword] for keyword in keywords}
 
 
 class Groups(Batched):
@@ -62,13 +77,13 @@ class Groups(Batched):
         """The groups, and whether a parameter that is to be left alone varies among them, which spoils them."""
         axis, last = layout.axis, model._batch_rank - 1
         parts = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, axis, last), widen(model._parts))
-        owners = {"prior", *(slot.part for slot in layout.coordinates.slots)}
-        shared = {name: parts.pop(name) for name in sorted(owners)}
+        shared = {"prior": parts.pop("prior")}
+        if NOISE in layout.coordinates.slots:
+            shared["noise"] = unit_noise(np.shape(parts["statistics"]._parts["count"]))
         first = jax.tree.map(lambda leaf: jax.lax.slice_in_dim(leaf, 0, 1, axis=last), shared)
         free = {slot.name for slot in layout.coordinates.slots if not slot.scaled}
         kept = (
-            [held for part in tree.values() for name, held in part._parts.items() if name not in free]
-            for tree in (shared, first)
+            {name: held for name, held in tree["prior"]._parts.items() if name not in free} for tree in (shared, first)
         )
         varies = ~all_of(lambda a, b: ~(jnp.abs(a - b) > 0), *kept)
         shared = spoil(jax.tree.map(lambda leaf: jnp.squeeze(leaf, last), first), ~varies)
@@ -107,7 +122,7 @@ class Groups(Batched):
         """The whole model, with its groups along their own axis again, under these shared parts."""
         kind, facts, (axis, _) = self._static
         last = self._batch_rank
-        parts = self._parts["own"] | jax.tree.map(lambda leaf: jnp.expand_dims(leaf, last), shared)
+        parts = with_noise(self._parts["own"] | jax.tree.map(lambda leaf: jnp.expand_dims(leaf, last), shared))
         return kind._assemble(jax.tree.map(lambda leaf: jnp.moveaxis(leaf, last, axis), parts), (facts, ()))
 
     # The rest is written for one set of groups.
@@ -128,7 +143,7 @@ class Groups(Batched):
         own = self._parts["own"]
         axes = jax.tree.map(lambda leaf: 0 if len(leaf) == self.size else None, own)
         own = jax.tree.map(lambda leaf: leaf if len(leaf) == self.size else leaf[0], own)
-        terms = jax.vmap(lambda parts: function(kind._assemble(parts | shared, (facts, ()))), (axes,))(own)
+        terms = jax.vmap(lambda parts: function(kind._assemble(with_noise(parts | shared), (facts, ()))), (axes,))(own)
         return jax.tree.map(lambda leaf: jnp.sum(leaf, 0), terms)
 
     def in_blocks(self, function: Callable[[Self], Any], most: int) -> Any:

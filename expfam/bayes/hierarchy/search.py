@@ -59,10 +59,15 @@ def _rounding(value: Array) -> Array:
     return 8 * jnp.finfo(value.dtype).eps * (1 + jnp.abs(value))
 
 
+def _is_close(whitened_slope: Array, whitener: Array) -> Array:
+    """Whether one Newton step would finish the search."""
+    return jnp.all(jnp.abs(whitened_slope * whitener) < 1e-4) & (jnp.sum(whitened_slope**2) < 1e-2)
+
+
 def _derivatives(groups: Groups, u: Array) -> tuple[Array, Array, Array]:
     def of_block(block: Groups) -> tuple[Array, Array, Array]:
         (value, slope), bend = jax.linearize(jax.value_and_grad(block.log_evidence), u)
-        return value, slope, jax.lax.map(lambda row: bend(row)[1], jnp.diag(jnp.ones_like(u)), batch_size=len(u))
+        return value, slope, jax.vmap(lambda row: bend(row)[1])(jnp.diag(jnp.ones_like(u)))
 
     return groups.in_blocks(of_block, max(1, min(_BLOCK, 2**22 // len(u) ** 2)))
 
@@ -84,21 +89,23 @@ def _round(groups: Groups, old: Search) -> Search:
 
     concave = jnp.all(level | (curvatures > 0))
     stalled = (value - old.value <= _rounding(value)) & (gain < 10 * gap)
-    settled = (concave & (gain < 1e-9)) | stalled
+    settled = (concave & _is_close(slopes * whitener, whitener)) | stalled
     running = ~settled & jnp.isfinite(value + gain)
     # One last Newton step, along every direction in which it is short, squares the error.
     newton = slopes / curvatures
     polish = jnp.matmul(axes, jnp.where((curvatures > 0) & (jnp.abs(newton) < 0.02), newton, 0), precision="highest")
-    climbed = _climb(groups, u, axes * whitener[None, :], value, slopes * whitener, running)
+    climbed = _climb(groups, u, axes, whitener, value, slopes * whitener, running)
     return Search(jnp.where(running, climbed, u + polish), value, axes, curvatures, running, settled, old.rounds + 1)
 
 
-def _climb(groups: Groups, origin: Array, frame: Array, value: Array, slope: Array, wanted: Array) -> Array:
-    """L-BFGS on z, where u = origin + frame z, from z = 0, at which the value and slope are known."""
+def _climb(
+    groups: Groups, origin: Array, axes: Array, whitener: Array, value: Array, slope: Array, wanted: Array
+) -> Array:
+    """L-BFGS on z, where u = origin + axes (whitener × z), from z = 0, at which the value and slope are known."""
     import optax
 
     def place(z: Array) -> Array:
-        return origin + jnp.matmul(frame, z, precision="highest")
+        return origin + jnp.matmul(axes, whitener * z, precision="highest")
 
     def loss(z: Array) -> Array:
         """The gradient is summed block by block, then attached."""
@@ -115,7 +122,7 @@ def _climb(groups: Groups, origin: Array, frame: Array, value: Array, slope: Arr
         change, state = optimizer.update(gradient, state, z, value=height, grad=gradient, value_fn=loss)
         new_height, new_gradient = (optax.tree_utils.tree_get(state, name) for name in ("value", "grad"))
         better = (new_height <= height + _rounding(height)) & jnp.all(jnp.isfinite(new_gradient))
-        going = better & (jnp.sum(new_gradient**2) > 1e-10) & (count + 1 < _STEPS)
+        going = better & ~_is_close(2 * new_gradient, whitener) & (count + 1 < _STEPS)
         return jnp.where(better, z + change, z), state, new_height, new_gradient, count + 1, going
 
     zero = jnp.zeros_like(origin)

@@ -46,7 +46,7 @@ def find_start(groups: Groups, log_weight: Callable[[Array], Any] = lambda u: 0.
 def log_peak(groups: Groups, u: Array) -> Array:
     """The prior's log density at its centre, which grows without bound as it tightens."""
     prior = groups.shared_at(u)["prior"]
-    return prior._log_prob(prior._centre())
+    return prior._log_prob(prior._held_centre())
 
 
 def _tempered(groups: Groups) -> Array:
