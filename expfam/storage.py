@@ -4,6 +4,7 @@ Loading runs no pickle and imports nothing: a name in the file can pick only a c
 that the caller passes.
 """
 
+import functools
 import json
 import os
 import uuid
@@ -14,16 +15,18 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from expfam.bayes.regression.statistics import Layout
 from expfam.core.batched import Batched
 from expfam.core.errors import is_traced
 from expfam.core.forms import Chance, Shares
-from expfam.core.independent import independent
+from expfam.core.independent import Independent, independent
 
 FORMAT_VERSION = 1
 _HEADER = "expfam"
-_TUPLES = {"tuple": tuple, "list": list, "Chance": Chance._make, "Shares": Shares._make}
+_TUPLES = {"tuple": tuple, "list": list, "Chance": Chance._make, "Shares": Shares._make, "Layout": Layout._make}
 
 
 def save(path: str | os.PathLike, obj: Any) -> None:
@@ -116,7 +119,7 @@ def _describe(value: Any, arrays: dict[str, Any]) -> Any:
 
 
 def _describe_class(cls: Any) -> list:
-    if "_base" in vars(cls):
+    if issubclass(cls, Independent):
         return ["independent", _describe_class(cls._base)]
     return ["class", "own" if _is_ours(cls) else "user", cls.__name__, list(getattr(cls, "_parameters", ()))]
 
@@ -127,7 +130,10 @@ def _rebuild(node: Any, arrays: dict[str, np.ndarray], classes: dict[tuple[str, 
     tag, *rest = node
     if tag == "array":
         array = arrays[rest[0]]
-        return jax.lax.full_like(array.flat[0].item(), array, shape=()) if rest[1] and array.size else array
+        # What came from Python scalars stays weakly typed, and so goes on answering in its data's precision.
+        return (
+            jnp.vectorize(functools.partial(jax.lax.full_like, array.dtype.type().item()))(array) if rest[1] else array
+        )
     if tag == "class":
         owner, name, parameters = rest
         if (owner, name) not in classes:
