@@ -62,6 +62,11 @@ def test_components_of_different_families_and_supports():
     assert_allclose(d.cdf(x), 0.4 * peers[0].cdf(x) + 0.6 * peers[1].cdf(x))
 
 
+def test_angles_share_the_first_components_circle():
+    d, peers = ef.Mixture([0.4, 0.6], ef.VonMises([0.0, 3.0], 2.0)), [stats.vonmises(2.0, loc) for loc in (0, 3)]
+    assert_allclose(d.cdf(1.0), np.dot([0.4, 0.6], [peer.cdf(1.0) - peer.cdf(-np.pi) for peer in peers]))
+
+
 def test_vector_components():
     loc, covariance = np.array([[0.0, 0.0], [1.0, 0.5]]), np.array([[1.0, 0.3], [0.3, 2.0]])
     d = ef.Mixture([0.5, 0.5], ef.MultivariateNormal(loc, covariance))

@@ -25,8 +25,8 @@ def prob_greater(p: Distribution, q: Distribution) -> Array:
 
     The laws are scalar, and of any families. The answer is within 1e-8, and differentiable.
 
-    >>> print(ef.prob_greater(ef.Beta(91, 11), ef.Beta(3, 1)).round(6))
-    0.712604
+    >>> print(f"{ef.prob_greater(ef.Beta(91, 11), ef.Beta(3, 1)):.6f}")
+    0.712593
     """
     _check_ordered(p, "p")
     _check_ordered(q, "q")

@@ -81,7 +81,8 @@ def _level_ends(law: Any, mass: Array, peak: Array) -> Array:
     start = _Search(jnp.int32(0), zero, unknown[0], unknown[1], jnp.asarray(False), jnp.asarray(True))
     search = jax.lax.while_loop(lambda s: any_in_batch(s.running) & (s.steps < _MAX_STEPS), advance, start)
     low, high = search.right.ends[0], search.left.ends[1]
-    return jnp.stack([jnp.minimum(low, high), high])
+    ends = jnp.stack([jnp.minimum(low, high), high])
+    return jnp.where(ends == 0, 0, ends)  # never −0
 
 
 def _is_highest(law: Any, ends: Array, peaks: Array) -> Array:

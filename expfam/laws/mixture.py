@@ -222,7 +222,20 @@ class Mixture(Distribution):
         return jax.nn.softmax(self._log_joint(x))
 
     def _tails(self, x: Array) -> tuple[Array, Array]:
-        return self._average(self._each(lambda law: law._all_tails(x)))
+        return self._average(self._each_tails(x))
+
+    def _each_tails(self, x: Array) -> tuple[Array, Array]:
+        support = self.support
+        if not support.periodic:
+            return self._each(lambda law: law._all_tails(x))
+
+        def unwound(law: Any) -> Array:
+            """Mass from the start of the first component's circle, which need not be this one's."""
+            turns, rest = jnp.divmod(jnp.stack([support.low, x]) - law.support.low, 2 * math.pi)
+            return jnp.diff(turns + jax.vmap(law._all_tails)(law.support.low + rest)[0])[0]
+
+        below = self._each(unwound)
+        return below, 1 - below
 
     def _beside(self, anchor: Array, offset: Array) -> tuple[Array, Array, Array]:
         below, above, logs = self._each(lambda law: law._beside(anchor, offset))
@@ -260,8 +273,8 @@ class Mixture(Distribution):
     _peaks = mixture_shape.scalar_peaks
 
     def _entropy(self) -> Array:
-        if self._event_rank() != 0:
-            raise NotImplementedError("the entropy of a mixture has no closed form, and is found only for scalars")
+        if self._event_rank() != 0 or self.support.periodic:
+            raise NotImplementedError("the entropy of a mixture has no closed form, and is found only on a line")
         return sweep(mixture_shape.Entropy(), self._of_logits(jnp.zeros(1), (self,)))
 
     def _centre(self) -> Any:
@@ -338,7 +351,7 @@ def _(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
         return x, moved
 
     def slopes(one: Mixture, x: Array) -> Array:
-        lower, upper = one._each(lambda law: law._all_tails(x))
+        lower, upper = one._each_tails(x)
         return jnp.where(one._average(lower) < 0.5, -lower, upper) * jnp.exp(-one._log_density(x))
 
     return x, moved + jnp.sum(

@@ -52,6 +52,7 @@ def scalar_peaks(mixture: Any) -> Array:
 
     edges = jnp.array([support.low, support.high], float)
     points = jnp.concatenate([jax.vmap(climb)(points[:_CLIMBS], spreads), edges, points[_CLIMBS:]])
+    points = support.low + (points - support.low) % (2 * jnp.pi) if support.periodic else points
     return points[jnp.argsort(-jax.vmap(mixture._log_density)(points))]
 
 
