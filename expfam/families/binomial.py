@@ -26,7 +26,7 @@ def times_log(count: Array, logarithm: Array) -> Array:
 
 def _log_floor(share: Array) -> float:
     """The log of a share so small that its product with a number of trials could underflow."""
-    limits = jnp.finfo(share.dtype)
+    limits = jnp.finfo(jnp.result_type(share))
     return math.log(limits.tiny / limits.eps)
 
 
@@ -40,10 +40,13 @@ def count_deviance(count: Array, trials: Array, share: Array, log_share: Array, 
 
 def binomial_deviance(chance: Chance, successes: Array, failures: Array, gap: Array | None = None) -> Array:
     """How far the log-likelihood of these counts is below its maximum. `gap` is the successes less their mean."""
-    trials, (log_p, log_q) = successes + failures, chance.logs
-    gap = successes * chance.q - failures * chance.p if gap is None else gap
-    of_successes = count_deviance(successes, trials, chance.p, log_p, gap)
-    return of_successes + count_deviance(failures, trials, chance.q, log_q, -gap)
+    # Past a tilt at which p or q nears underflow, its log is linear in the tilt: no logarithm need be taken.
+    reach, tilt = -_log_floor(chance.tilt), jnp.where(jnp.isinf(chance.tilt), 0, chance.tilt)
+    beyond = jnp.where(tilt > reach, tilt - reach, jnp.where(tilt < -reach, tilt + reach, 0))
+    held = Chance(chance.weight, jnp.where(beyond == 0, chance.tilt, jnp.sign(beyond) * reach))
+    trials, gap = successes + failures, successes * held.q - failures * held.p if gap is None else gap
+    within = deviance(successes, trials * held.p, gap) + deviance(failures, trials * held.q, -gap)
+    return within + beyond * jnp.where(beyond > 0, failures, -successes)
 
 
 def chance_gap(own: Chance, other: Chance) -> Array:
