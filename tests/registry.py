@@ -90,7 +90,8 @@ def table(masses):
 
 def conway_maxwell_poisson(rate, dispersion):
     k = np.arange(150)
-    return table(special.softmax(k * np.log(rate) - dispersion * special.gammaln(k + 1)))
+    log_masses = special.log_softmax(k * np.log(rate) - dispersion * special.gammaln(k + 1))
+    return formula(lambda x: log_masses[int(x)], mean=k @ np.exp(log_masses))
 
 
 def continuous_bernoulli(probs):

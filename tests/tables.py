@@ -10,7 +10,8 @@ import pytest
 
 from expfam.core.domains import Sphere
 from expfam.testing.comparing import flat, on_host, rows
-from expfam.testing.measure import draws_of
+from expfam.testing.measure import draws_of, measure_of
+from expfam.testing.stripping import has_shortcut
 
 BATCH = 2
 STEP = 1e-5
@@ -31,7 +32,10 @@ def member_of(law, parameters):
 
 
 def sample_of(member, count):
-    return rows(draws_of(member), slice(count))
+    """Draws, by the programs that the checker has compiled already."""
+    return (
+        rows(draws_of(member), slice(count)) if has_shortcut(member, "_sample") else measure_of(member).typical(count)
+    )
 
 
 def joined(*pieces):

@@ -8,7 +8,7 @@ import numpy as np
 import expfam as ef
 from expfam.testing.comparing import on_host, rows
 from expfam.testing.family import known_values
-from expfam.testing.law import LEVELS
+from expfam.testing.law import LEVELS, tails_of
 from expfam.testing.measure import log_density_of
 from tests.registry import FAMILIES, LAWS
 from tests.tables import BATCH, close, each, joined, member_of, sample_of, slope_towards
@@ -39,7 +39,7 @@ def test_agrees_with_its_reference(law):
             close(getattr(member, own)(), expected() if callable(expected) else expected, rtol=1e-7)
     if hasattr(peer, "ppf"):
         x = peer.ppf(LEVELS).astype(float)
-        close(member.cdf(x), peer.cdf(x))
+        close(tails_of(member, x), (peer.cdf(x), 1 - peer.cdf(x)))
         close(member.quantile(LEVELS), x, rtol=1e-8)
 
 

@@ -78,6 +78,11 @@ def _check_mode(law: Distribution, measure: Measure) -> None:
         raise AssertionError(f"the log density at mode() is {height:.10g}, but it reaches {best:.10g} elsewhere")
 
 
+def tails_of(law: Distribution, x: np.ndarray) -> tuple[Any, Any]:
+    """The cdf and its complement, from the one program that both come from unless the law writes its own."""
+    return (law.cdf(x), law.survival(x)) if has_shortcut(law, "cdf", "survival") else law._map("_all_tails", x)
+
+
 def check_tails(law: Distribution, measure: Measure) -> None:
     """The cdf, its complement and its inverse against the running integral of the density."""
     if measure.cuts is None or measure.below is None:
@@ -85,8 +90,9 @@ def check_tails(law: Distribution, measure: Measure) -> None:
     places = np.minimum(np.searchsorted(measure.below, LEVELS), len(measure.cuts) - 1)
     x, below, error = measure.cuts[places], measure.below[places], measure.total()[1] + TOLERANCE
     if has_shortcut(law, "cdf", "survival", "_tails"):
-        agree(f"cdf({x})", law.cdf(x), below, "the density's integral", error)
-        agree(f"survival({x})", law.survival(x), 1 - below, "the density's integral", error)
+        lower, upper = tails_of(law, x)
+        agree(f"cdf({x})", lower, below, "the density's integral", error)
+        agree(f"survival({x})", upper, 1 - below, "the density's integral", error)
     if has_shortcut(law, "quantile", "_quantile"):
         density = np.exp(log_density_of(law)(x))
         q, slack = (below - density / 2, 0.0) if law.support.discrete else (below, error / density)
