@@ -38,8 +38,9 @@ def average(
         return average_on_line(lambda u: f(u[None]), lambda u: log_density(u[None]), -np.inf, np.inf, start[0])
     flat, unravel = _flattened(f, start)
     rule = integrate(log_density, start, periodic=periodic, emphasis=flat)
-    mean, error = _weighted_mean(flat, rule.points, rule.log_weights)
-    return Estimate(unravel(mean), jnp.where(jnp.isfinite(error), rule.error, jnp.inf), tolerance(len(start)))
+    mean, unseen, terms = _weighted_mean(flat, rule.points, rule.log_weights)
+    error = jnp.maximum(rule.error, jnp.max(jax.vmap(rule.proposal.error_of, 1)(terms)))
+    return Estimate(unravel(mean), error + unseen, tolerance(len(start)))
 
 
 def average_on_line(
@@ -63,7 +64,7 @@ def average_on_line(
 
     line = locate(lambda x: log_density(x) + trace(x), low, high, integer)
     log_weights = jax.nn.log_softmax(line.log_masses - jax.vmap(trace)(line.nodes))
-    mean, error = _weighted_mean(flat, line.nodes, log_weights)
+    mean, error, _ = _weighted_mean(flat, line.nodes, log_weights)
     unseen = line.expect(lambda x: jnp.nan_to_num(jnp.sum(jnp.abs(fixed(x)) / sizes), posinf=0))[1]
     return Estimate(unravel(mean), error + unseen, tolerance(1))
 
@@ -71,7 +72,7 @@ def average_on_line(
 def average_on_points(f: Callable[[Array], Any], log_density: Callable[[Array], Array], points: Array) -> Estimate:
     """E[f(x)] over a finite set."""
     flat, unravel = _flattened(f, points[0])
-    mean, error = _weighted_mean(flat, points, Table(log_density, points).log_masses)
+    mean, error, _ = _weighted_mean(flat, points, Table(log_density, points).log_masses)
     return Estimate(unravel(mean), jnp.where(jnp.isfinite(error), 0.0, jnp.inf), tolerance(1))
 
 
@@ -83,18 +84,20 @@ def _flattened(f: Callable[[Array], Any], example: Array) -> tuple[Callable[[Arr
     return (lambda x: ravel_pytree(floats(x))[0]), ravel_pytree(blank)[1]
 
 
-def _weighted_mean(f: Callable[[Array], Array], points: Array, log_weights: Array) -> tuple[Array, Array]:
-    """Σ w f, and the share of Σ w |f| that lies where the floats run out: large if the mean does not exist."""
+def _weighted_mean(f: Callable[[Array], Array], points: Array, log_weights: Array) -> tuple[Array, Array, Array]:
+    """Σ w f; the share of Σ w |f| that lies where the floats run out; and w (f − mean), in units of Σ w |f|."""
     limits, best = jnp.finfo(log_weights.dtype), points[jnp.argmax(log_weights)]
     finite = jnp.all(jnp.isfinite(jax.vmap(frozen(f, best))(points)), 1)
     used = finite & (log_weights > -jnp.inf)
     values = jax.vmap(f)(jnp.where(used.reshape(-1, *[1] * best.ndim), points, best))
     root = jnp.exp(jnp.where(used, log_weights, -jnp.inf) / 2)[:, None]  # a weight may underflow beside a huge f
     rough = jax.lax.stop_gradient(jnp.sum(root * values * root, 0, keepdims=True))
-    mean = rough[0] + jnp.sum(root * (values - rough) * root, 0)
+    terms = root * (values - rough) * root
+    mean = rough[0] + jnp.sum(terms, 0)
 
     log_weights, sizes = jax.lax.stop_gradient((log_weights, jnp.abs(root * values * root)))
     cut = jnp.maximum(jnp.max(jnp.where(finite, -jnp.inf, log_weights)), np.log(limits.tiny))
     brink = jnp.sum(jnp.where(log_weights[:, None] < 0.8 * cut, sizes, 0), 0)
-    error = jnp.max(brink / jnp.maximum(jnp.sum(sizes, 0), limits.tiny))
-    return mean, jnp.where(cut < 0.5 * np.log(limits.eps), error, jnp.inf)
+    unit = jnp.maximum(jnp.sum(sizes, 0), limits.tiny)
+    error = jnp.where(cut < 0.5 * np.log(limits.eps), jnp.max(brink / unit), jnp.inf)
+    return mean, error, jax.lax.stop_gradient(terms / unit[None])

@@ -58,6 +58,13 @@ class Grid(NamedTuple):
         )
         return jnp.stack([z.ravel() for z in coordinates], -1), jnp.ravel(log(reduce(jnp.multiply, widths)))
 
+    def error_of(self, terms: Array) -> Array:
+        """The estimated error of a sum (M,) over the nodes, whose terms may have either sign."""
+        marginals = [terms.reshape(self.log_masses.shape)]
+        while marginals[0].ndim > 1:
+            marginals.insert(0, jnp.sum(marginals[0], -1))
+        return jnp.asarray(sum(map(_error_along, marginals)))
+
     def propose(self, key: Array, count: int) -> tuple[Array, Array]:
         """Draws that are uniform within a node's cell, and their log density up to a constant."""
         log_masses, k = self.log_masses, len(self.axes)
@@ -119,7 +126,7 @@ def _error_along(masses: Array) -> Array:
     power = parts[..., :4] ** 2 + parts[..., 4:] ** 2
     low, high = (jnp.sum(jnp.sqrt(jnp.maximum(power[..., i], power[..., i + 1]))) for i in (0, 2))
     decay = high / jnp.maximum(jnp.maximum(low, high), jnp.finfo(masses.dtype).tiny)
-    return high * decay**1.4 + 2 * jnp.sum(masses[..., 0] + masses[..., -1])
+    return high * decay**1.4 + 2 * jnp.sum(jnp.abs(masses[..., 0]) + jnp.abs(masses[..., -1]))
 
 
 def _error_at_cliffs(lines: _Lines, masses: Array) -> Array:

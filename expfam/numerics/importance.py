@@ -67,6 +67,10 @@ class Proposal(NamedTuple):
     def propose(self, key: Array, count: int) -> tuple[Array, Array]:
         return self.carry(jax.random.normal(key, (count, len(self.skew)), self.skew.dtype))
 
+    def error_of(self, terms: Array) -> Array:
+        """Three standard errors of a sum (M,) over the nodes, whose terms may have either sign."""
+        return 3 * jnp.std(jnp.sum(terms.reshape(_SHIFTS, -1), 1), ddof=1) * _SHIFTS**0.5
+
     def nodes(self) -> tuple[Array, Array]:
         """Points (M, k) and their log weights (M,)."""
         shifts = np.random.default_rng(1).random((_SHIFTS, len(self.skew)))

@@ -64,7 +64,7 @@ def integrate(
 
     Up to three dimensions the rule is a fitted grid, with `nodes` along each axis; above that, quasi-Monte
     Carlo. `periodic` marks the coordinates that are angles, which are integrated over one turn. `emphasis` is a
-    vector function whose mean is wanted: the rule then reaches as far as that needs, and `error` covers it too.
+    vector function whose mean is wanted: the rule then reaches as far as that needs.
 
     >>> from expfam.numerics.quadrature import integrate
     >>> rule = integrate(lambda u: jnp.sum(5 * u - jnp.exp(u)), jnp.zeros(1))

@@ -61,6 +61,15 @@ class MaximumEntropy(ExponentialFamily):
     multipliers: Array = parameter(domains.real_vector)
     _features: ClassVar[tuple[Callable[[Array], Any], ...]]
 
+    def __init__(self, multipliers: Any) -> None:
+        super().__init__(multipliers)
+        self.__dict__.update(vars(self._with()))
+
+    @classmethod
+    def _assemble(cls, parts: dict[str, Any], static: Any = ()) -> Self:
+        """A member shows that it holds functions, so that storage can refuse it."""
+        return super()._assemble(parts, (("features", cls._features),))
+
     def natural_parameters(self) -> Array:
         return self.multipliers
 

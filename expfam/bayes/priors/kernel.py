@@ -25,6 +25,7 @@ from expfam.core.summarizing import from_aggregates
 from expfam.numerics import quadrature
 from expfam.numerics.averages import Estimate, average, tolerance
 from expfam.numerics.elementary import log
+from expfam.numerics.hermite import near_gaussian
 from expfam.numerics.line import locate
 from expfam.numerics.newton import maximize
 from expfam.numerics.table import Table
@@ -109,6 +110,19 @@ class Surface(Kernel):
         # Sampling cannot see that an integrand grows without end, but the search for its peak can.
         lost = jnp.any(jnp.isnan(rule.mode)) & (dimensions > 3)
         return Estimate(rule.log_integral, jnp.where(lost, jnp.inf, rule.error), tolerance(dimensions))
+
+    @property
+    def may_be_near_gaussian(self) -> bool:
+        """With h(θ) = 1 the density is log-concave in θ, so no second peak can hide from a small rule."""
+        prior, member = self._parts["prior"], self._parts["member"]
+        plain = isinstance(prior, NaturalPrior) and prior.log_base_measure is None
+        sizes = member._free_sizes(self._parts["statistics"]._static[1], self.known)
+        return plain and sum(sizes.values()) <= 3 and not any(member._parameters[n].form.domain.periodic for n in sizes)
+
+    def quick_log_mass(self) -> Estimate:
+        view = View(self)
+        promising = self._parts["prior"]._parts["nu"] + self._parts["statistics"].count >= 8
+        return Estimate(*near_gaussian(view.log_density, view.chart.origin, promising), jnp.asarray(tolerance(1)))
 
     def log_terms(self) -> tuple[Any, Array]:
         view = View(self)

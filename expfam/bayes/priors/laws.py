@@ -13,7 +13,7 @@ from expfam.bayes.priors.kernel import Kernel, View
 from expfam.core import domains
 from expfam.core.arrays import all_of, has_no_nan, select
 from expfam.core.batched import Shape, vectorize
-from expfam.core.distribution import Distribution
+from expfam.core.distribution import Distribution, as_values
 from expfam.core.errors import FitError, at_index, failed, spoil
 from expfam.core.family import like_statistic
 from expfam.core.fitting import at_natural
@@ -174,7 +174,8 @@ class NumericalPredictive(_Normalised):
     def log_prob(self, x: Any) -> Array:
         """log p(x | D). An integral that misses its tolerance is an error."""
         value = super().log_prob(x)
-        if failed(jnp.any(jnp.isnan(value))) and failed(has_no_nan((self._checked_leaves(), np.asarray(x, float)))):
+        given = self._checked_leaves(), as_values(x, self._facts()[0])
+        if failed(jnp.any(jnp.isnan(value))) and failed(has_no_nan(given)):
             raise FitError(f"the predictive density{at_index(jnp.isnan(value))} misses its tolerance")
         return value
 

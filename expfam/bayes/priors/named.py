@@ -75,7 +75,7 @@ class Match:
         self._solver = np.linalg.pinv(design, noise)
         found = slopes @ self._solver.T
         self.holds = bool(np.all(np.abs(found @ design.T - slopes) < noise * (1 + np.abs(slopes))))
-        self.rises = bool(drive[0, 0] > 0)
+        self.drive = float(drive[0].mean())
         self._constant = _rounded(found[0]) if np.allclose(found[0], found[-1], noise, noise) else None
 
     def natural(self, member: Any) -> Any:
@@ -109,7 +109,7 @@ def find_match(likelihood: Any, prior: Any, dimension: int, known: set[str]) -> 
     free = set(likelihood._free_names(known))
     pairs = [pair for (family, _), pair in PAIRS.items() if family is likelihood and set(pair.over) == free]
     matches = [_match(pair, type(prior), prior._static, dimension) for pair in pairs if _comparable(pair, dimension)]
-    return max((match for match in matches if match.holds), key=lambda match: match.rises, default=None)
+    return max((match for match in matches if match.holds), key=lambda match: match.drive, default=None)
 
 
 def _comparable(pair: Pair, dimension: int) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from expfam.bayes.conjugate import Conjugate
-from expfam.bayes.priors.kernel import Kernel, OneParameter
+from expfam.bayes.priors.kernel import Kernel, OneParameter, Surface
 from expfam.bayes.priors.laws import NaturalPosterior, NumericalPredictive, ParameterPosterior, draw_members
 from expfam.core.arrays import add, all_of, has_no_nan, inner, narrow, widen
 from expfam.core.batched import Shape, vectorize
@@ -175,8 +175,27 @@ def _textbook_offset(model: Conjugate) -> Array:
     return inner(theta, tau) - nu * member._partition(theta) - terms
 
 
-@jax.jit
 def _log_mass(kernels: Kernel) -> Estimate:
+    """A large batch first tries a rule that is many times faster, and that suffices once there are some data."""
+    if not (isinstance(kernels, Surface) and kernels.may_be_near_gaussian and np.prod(kernels.batch_shape) >= 32):
+        return _fitted_log_mass(kernels)
+    quick, enough = _quick_log_mass(kernels)
+    return _either(enough, lambda: quick, lambda: _fitted_log_mass(kernels))
+
+
+def _either(flag: Array, chosen: Callable[[], Estimate], otherwise: Callable[[], Estimate]) -> Estimate:
+    """On a concrete flag, the branch that is not taken is not compiled."""
+    return jax.lax.cond(flag, chosen, otherwise) if is_traced(flag) else (chosen if flag else otherwise)()
+
+
+@jax.jit
+def _quick_log_mass(kernels: Surface) -> tuple[Estimate, Array]:
+    found = vectorize(Surface.quick_log_mass, (kernels,))
+    return found, jnp.all(found.error < found.tolerance / 2)
+
+
+@jax.jit
+def _fitted_log_mass(kernels: Kernel) -> Estimate:
     def one(kernel: Kernel) -> Estimate:
         found = kernel.log_mass()
         sound = has_no_nan([kernel._parts["prior"], kernel._parts["member"], kernel._parts["statistics"].count])
@@ -191,9 +210,7 @@ def _shared_log_mass(kernels: Kernel) -> Estimate:
     def once() -> Estimate:
         return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, kernels.batch_shape), _log_mass(first))
 
-    if is_traced(same):
-        return jax.lax.cond(same, once, lambda: _log_mass(kernels))
-    return once() if same else _log_mass(kernels)
+    return _either(same, once, lambda: _fitted_log_mass(kernels))
 
 
 @jax.jit
