@@ -125,6 +125,12 @@ def test_batched_fit_under_jit_with_weights_masks_and_trial_counts():
     assert report.converged.all()
 
 
+def test_components_agree_on_a_trial_count_that_varied():
+    fit = ef.Mixture.fit(ef.Multinomial, [[2000, 0]] * 3 + [[0, 900]], 2, key=KEY, num_starts=1)
+    assert_allclose(fit.components.total_count, [1, 1])
+    assert_allclose(fit.weights, [0.75, 0.25])
+
+
 def test_collapse_is_never_silent(capsys):
     def fit(x, **options):
         return ef.Mixture.fit(ef.Normal, x, 2, key=KEY, progress=True, **options)

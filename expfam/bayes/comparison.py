@@ -165,7 +165,7 @@ def _prior_weights(prior: Any, names: tuple) -> list[Any]:
     if hasattr(prior, "keys"):
         _check_names(prior.keys(), names, "prior")
         prior = [prior[name] for name in names if name in prior]
-    if not np.iterable(prior) or len(prior) != len(names):
+    if not np.iterable(prior) or len(prior := list(prior)) != len(names):
         raise ValueError(f"prior must have one weight for each of the models {list(names)}")
     weights = [as_array(weight, "prior") for weight in prior]
     for name, weight in zip(names, weights, strict=True):

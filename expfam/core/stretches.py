@@ -153,7 +153,7 @@ class RealLine:
         tail = jnp.where(direction > 0, inner.above, inner.below) * decay[:, -1]
         below = jnp.where(past, jnp.where(direction > 0, 1 - tail, tail), below)
         above = jnp.where(past, jnp.where(direction > 0, tail, 1 - tail), above)
-        widening = jnp.where(jnp.where(direction > 0, *self.open_ends[::-1]), 1, -1)
+        widening = jnp.where(jnp.where(direction > 0, self.open_ends[1], self.open_ends[0]), 1, -1)
         far = jnp.log(jnp.where(past & (inner.density > 0), inner.density, 1)) - jnp.log(inner.slope)
         far = far[:, None] - hazard[:, None] * travelled - widening * (jnp.abs(inner.u) - self.reach + travelled)
         logs = jnp.where(past, far, logs)[:, :-1]

@@ -94,9 +94,11 @@ def _sweep(integrand: Integrand, laws: Any, reversible: bool) -> Array:
         taken = jnp.abs(outer.u - front.edge.u)
         step = jnp.where(kept, front.step, jnp.minimum(taken, front.step)) * factor
         finished = kept & ~(beyond(outer, direction)[1] > eps**0.8 * unit)
-        moved = select(kept, (outer, front.total + value, front.error + error), (front.edge, front.total, front.error))
+        edge, total, error = select(
+            kept, (outer, front.total + value, front.error + error), (front.edge, front.total, front.error)
+        )
         step = stop_gradient(jnp.where(front.running, step, front.step))
-        return _Front(moved[0], step, *moved[1:], kept, front.running & ~finished)
+        return _Front(edge, step, total, error, kept, front.running & ~finished)
 
     def advance_both(state: tuple[Array, _Front]) -> tuple[Array, _Front]:
         steps, fronts = state

@@ -75,8 +75,8 @@ class Problem:
         shares = (1 - _BLUR) * jax.nn.one_hot(labels, self.size, axis=0) + _BLUR / self.size
         return _refitted(self._summarized(columns, shares * weights))
 
-    def resumed(self, log_weights: Array, components: Any) -> Guess:
-        """A guess that the user gave, under the data's known values."""
+    def under_known(self, log_weights: Array, components: Any) -> Guess:
+        """A guess whose components all hold the known values of the whole data, and not of their own rows."""
         known = self._summarized(self.columns, jnp.broadcast_to(self.weights, (1, len(self.weights))))._known
         known = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (self.size, *leaf.shape[1:])), known)
         return Guess(log_weights, components._with(**known))
@@ -114,7 +114,8 @@ class Problem:
         lowest = jnp.full((), -jnp.inf, self.weights.dtype)
         run = Run(guess, lowest, jnp.int32(0), unfinished, unfinished)
         state = run, guess, guess, jnp.int32(0), jnp.ones_like(lowest), lowest
-        return jax.lax.while_loop(lambda state: any_in_batch(running(state)), advance, state)[0]
+        run = jax.lax.while_loop(lambda state: any_in_batch(running(state)), advance, state)[0]
+        return run._replace(guess=self.under_known(*run.guess))
 
     def _leap(self, first: Guess, second: Guess, third: Guess, longest: Array) -> tuple[Guess, Array]:
         """Where three iterates are heading, in free coordinates, and how many steps' length away that is."""

@@ -239,7 +239,7 @@ class Mixture(Distribution):
 
     def _beside(self, anchor: Array, offset: Array) -> tuple[Array, Array, Array]:
         below, above, logs = self._each(lambda law: law._beside(anchor, offset))
-        return *self._average((below, above)), log_sum(self._weighted(logs))
+        return self._average(below), self._average(above), log_sum(self._weighted(logs))
 
     def _quantile(self, p: Array, q: Array) -> Array:
         support = self.support

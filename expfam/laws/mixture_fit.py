@@ -86,7 +86,7 @@ def fit_mixture(
     count = accumulate(Summarizer(family, dimension, with_base=False), rows, fixed={}).count  # it checks every value
     plan = _Plan(family, dimension, operator.index(size), rows.ranks, len(rows.batch_shape))
     run = functools.partial(_run, plan, rows.columns, count, tolerance, max_iterations)
-    if start is not None:
+    if key is None:
         _check_start(start, plan, rows.batch_shape)
         runs = run(start)
     else:
@@ -116,7 +116,7 @@ def fit_mixture(
 
 
 def _check_start(start: Any, plan: _Plan, batch_shape: tuple[int, ...]) -> None:
-    components = getattr(start, "components", None)
+    components: Any = getattr(start, "components", None)
     if type(components) is not plan.family or (start._dimension, components._dimension) != (plan.size, plan.dimension):
         raise ValueError(f"start must be a Mixture of {plan.size} {plan.family.__name__} that fit x, but is {start!r}")
     broadcast_shapes(start.batch_shape, batch_shape)
@@ -132,19 +132,19 @@ def _run(plan: _Plan, columns: dict[str, Any], count: Array, tolerance: Any, max
         column = jnp.expand_dims(column, range(1, 2 + plan.batch_rank + rank - column.ndim))
         return jnp.moveaxis(column, 0, plan.batch_rank)
 
-    def one(columns: dict[str, Array], count: Array, given: Any) -> Run:
+    def one(columns: dict[str, Array], count: Array, given: Any = None) -> Run:
         length = max(map(len, columns.values()))
         weights = jnp.where(columns.pop("where", 1) != 0, columns.pop("weights", 1.0), jnp.zeros(length))
         problem = Problem(plan.family, plan.dimension, plan.size, columns, spoil(weights, count > 0))
         threshold = jnp.where(tolerance > 0, jnp.maximum(tolerance, 4 * jnp.finfo(count.dtype).eps), 0)
         if given is None:
             return jax.lax.map(lambda start: problem.climb(problem.start(*start), threshold, max_iterations), starts)
-        guess = problem.resumed(given._parts["weights"].log_p, given._each(lambda member: member))
+        guess = problem.under_known(given._parts["weights"].log_p, given._each(lambda member: member))
         return jax.tree.map(lambda leaf: leaf[None], problem.climb(guess, threshold, max_iterations))
 
     columns = {name: rows_last(column, ranks[name]) for name, column in columns.items()}
     if isinstance(starts, tuple):
-        return vectorize(lambda *own: one(*own, None), (columns, count), ({n: r + 1 for n, r in ranks.items()}, 0))
+        return vectorize(one, (columns, count), ({n: r + 1 for n, r in ranks.items()}, 0))
     return vectorize(one, (columns, count, widen(starts)), ({n: r + 1 for n, r in ranks.items()}, 0, 0))
 
 
