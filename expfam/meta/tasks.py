@@ -27,7 +27,7 @@ def stack(tasks: Iterable[Any]) -> Tasks:
     >>> ef.meta.stack([[1.0], [2.0, 3.0]])
     Tasks(data=array([[1., 0.], [2., 3.]]), mask=array([[ True, False], [ True,  True]]))
     """
-    flat = [jax.tree.flatten(task, is_leaf=lambda item: isinstance(item, list)) for task in tasks]
+    flat: list[Any] = [jax.tree.flatten(task, is_leaf=lambda item: isinstance(item, list)) for task in tasks]
     if not flat or not flat[0][0]:
         raise ValueError("tasks is empty: give a list with one data set for each task")
     parts = [[np.asarray(as_array(leaf, f"tasks[{i}]")) for leaf in leaves] for i, (leaves, _) in enumerate(flat)]

@@ -17,6 +17,7 @@ from expfam.core.batched import Batched, Shape, spread, vectorize
 from expfam.core.distribution import as_shape
 from expfam.core.errors import FitError, at_index, failed, first_index, is_traced, spoil
 from expfam.core.parameters import show
+from expfam.core.table import Table
 from expfam.laws.mixture import Mixture, weighted_mean
 from expfam.numerics import quadrature
 from expfam.numerics.grid import NODES_PER_AXIS
@@ -61,7 +62,7 @@ def hierarchical(
         raise ValueError(f"nodes is {nodes!r}, but must be a Python integer, at least 16")
     if tolerance is None:
         on_grid = len(layout.coordinates.logarithmic()) in NODES_PER_AXIS
-        tolerance = 1e-4 if on_grid and jax.config.jax_enable_x64 else 1e-2
+        tolerance = 1e-4 if on_grid and jnp.result_type(float) == np.float64 else 1e-2
     result, varies, missed = _integrate(model, layout, log_hyperprior, nodes, tolerance)
     if failed(varies):
         raise ValueError(VARIES)
@@ -160,6 +161,10 @@ class Hierarchy(_Integrated):
         model, which gives its predictive and learns from its data.
         """
         return _new_group(self._pruned())
+
+    def summary(self, mass: float = 0.95, *, labels: Any = None) -> Table:
+        """The mean, deviation and central interval of each group's posterior. `labels` name the groups."""
+        return self.posterior.summary(mass, labels=labels)
 
     def __repr__(self) -> str:
         groups = self._parts["groups"]

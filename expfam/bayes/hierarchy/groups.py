@@ -87,7 +87,7 @@ class Groups(Batched):
         )
         varies = ~all_of(lambda a, b: ~(jnp.abs(a - b) > 0), *kept)
         shared = spoil(jax.tree.map(lambda leaf: jnp.squeeze(leaf, last), first), ~varies)
-        facts = type(model), model._static[0], layout
+        facts: Any = (type(model), model._static[0], layout)
         return cls._assemble({"shared": shared, "own": parts}, facts), varies
 
     @property

@@ -52,7 +52,8 @@ def log_peak(groups: Groups, u: Array) -> Array:
 def _tempered(groups: Groups) -> Array:
     """The coordinates of priors that are worth more and more of an average group's data, the loosest first."""
     shared = groups._parts["shared"]
-    prior, origin = shared["prior"], 0.0
+    prior = shared["prior"]
+    origin: Any = 0.0
     if groups._static[1][0]._has_pivot() and prior._named("location"):
         parts = groups._parts["own"]["statistics"]._parts
         weighted = jnp.tensordot(parts["size"], parts["pivot"], 1)
