@@ -18,8 +18,8 @@ class ConwayMaxwellPoisson(ExponentialFamily):
 
     h(x) = 1, φ(x) = (x, log x!), θ = (log λ, −ν), for x in {0, 1, …}. A has no closed form, and is summed.
 
-    >>> print(ef.ConwayMaxwellPoisson(3.0, 1.0).mean().round(9))
-    3.0
+    >>> print(f"{ef.ConwayMaxwellPoisson(3.0, 1.0).mean():.9g}")
+    3
     """
 
     rate: Array = parameter(domains.positive)

@@ -180,7 +180,7 @@ class View:
         return self._moved(self.chart.at(u), self.origin)
 
     def log_terms(self, member: Any) -> Array:
-        if self._pseudo is None or not member._overrides("_log_kernel", Algebra):
+        if self._pseudo is None or not (self._data._is_sharp or member._overrides("_log_kernel", Algebra)):
             return self.pooled._log_likelihood(member, self.origin)
         data = self._data._log_likelihood(member, self.origin)
         if self._prior.log_base_measure is None:

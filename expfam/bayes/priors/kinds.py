@@ -27,7 +27,7 @@ class NaturalPrior(Batched):
         log_base_measure: log h(θ), for one θ. By default h(θ) = 1.
 
     >>> model = ef.Conjugate(ef.Poisson, ef.NaturalPrior(nu=1.0, tau=1.0)).update([0])
-    >>> print(model.log_evidence().round(4))
+    >>> print(f"{model.log_evidence():.4f}")
     -0.6931
     """
 
@@ -60,8 +60,8 @@ class NaturalPrior(Batched):
         The law is restricted to the values that the parameter may take. The posterior is a law of that parameter.
 
         >>> model = ef.Conjugate(ef.Poisson, ef.NaturalPrior.over("rate", ef.Exponential(1.0))).update([2, 3])
-        >>> print(model.posterior.mean().round(6))
-        2.0
+        >>> print(f"{model.posterior.mean():.6g}")
+        2
         """
         if not (isinstance(law, Distribution) and law.event_shape == ()):
             raise ValueError(f"law must be a distribution of one scalar, such as ef.Gamma(2.0, 1.0), not {law!r}")

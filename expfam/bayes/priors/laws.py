@@ -9,11 +9,13 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from expfam.bayes.priors.describing import parameter_columns
 from expfam.bayes.priors.kernel import Kernel, View
 from expfam.core import domains
 from expfam.core.arrays import all_of, has_no_nan, select
 from expfam.core.batched import Shape, vectorize
-from expfam.core.distribution import Distribution, as_values
+from expfam.core.describing import Columns
+from expfam.core.distribution import Distribution, as_mass, as_values
 from expfam.core.errors import FitError, at_index, failed, spoil
 from expfam.core.family import like_statistic
 from expfam.core.fitting import at_natural
@@ -70,11 +72,15 @@ class ParameterPosterior(_Normalised):
     def _log_prob(self, x: Array) -> Array:
         return self._kernel.log_shape(x) + (self._kernel.log_constant() - self._parts["log_mass"])
 
+    def _described(self, mass: float) -> dict[str, Columns]:
+        return {self._kernel._parts["prior"]._static[1]: super()._described(mass)[""]}
+
 
 class NaturalPosterior(_Normalised):
     """p(θ | D). Its values are shaped like θ, and its density is in the minimal θ.
 
-    Where some parameters are known, θ lies on the line or surface that they leave.
+    Where some parameters are known, θ lies on the line or surface that they leave. `summary()` is of the
+    likelihood's own parameters.
     """
 
     support = domains.real
@@ -103,6 +109,9 @@ class NaturalPosterior(_Normalised):
         view = View(self._kernel, select(inside, found, self._member))
         value = view.log_density(view.chart.origin) - view.chart.log_natural(view.chart.origin)
         return jnp.where(inside, value - self._parts["log_mass"], jnp.where(has_no_nan(x), -jnp.inf, jnp.nan))
+
+    def _described(self, mass: float) -> dict[str, Columns]:
+        return parameter_columns(self._kernel, float(as_mass(mass, "mass")))
 
     def _mode(self) -> Any:
         return self._kernel.dressed(self._kernel.mode(in_theta=True), self._member)._natural()
