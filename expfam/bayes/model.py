@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from expfam.core.arrays import all_of, select, widen
+from expfam.core.arrays import all_of
 from expfam.core.batched import Batched, Shape, batch_index, broadcast_shapes, spread, take
 from expfam.core.errors import failed, is_traced, spoil
 from expfam.core.streams import fold
@@ -254,17 +254,13 @@ class _Element:
             if failed(repeats):
                 raise ValueError("the index repeats an element, which would lose data; use update(x, groups=index)")
             inside &= ~repeats
-        written = functools.partial(_written, shape, index)
-        stored = {name: jax.tree.map(written, model._parts[name], part) for name, part in parts.items()}
         if inside is not True:
-            # The write was dropped, so mark the loss in the first element: marking all would cost the batch.
-            first = (0,) * len(shape)
-            marked = jax.tree.map(lambda leaf: leaf[first], stored["statistics"])
-            marked = select(inside, marked, spoil(marked, jnp.asarray(False)))
-            stored["statistics"] = jax.tree.map(lambda a, b: a.at[first].set(b), stored["statistics"], marked)
-        return model._with(**stored)
+            # A write out of range lands on the nearest element as NaN: marking them all would cost the batch.
+            parts["statistics"] = spoil(parts["statistics"], inside)
+        written = functools.partial(_written, shape, index)
+        return model._with(**{name: jax.tree.map(written, model._parts[name], part) for name, part in parts.items()})
 
 
 def _written(shape: Shape, index: tuple, leaf: Any, value: Any) -> jax.Array:
     leaf = jnp.broadcast_to(leaf, shape + np.shape(leaf)[len(shape) :])
-    return leaf.at[index].set(widen(value).astype(leaf.dtype))
+    return leaf.at[index].set(jnp.asarray(value, leaf.dtype), mode="clip")

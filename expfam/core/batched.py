@@ -147,7 +147,10 @@ def take(tree: Any, shape: Shape, index: Any) -> Any:
         return xp.broadcast_to(leaf, shape + shape_of(leaf)[len(shape) :])[index]
 
     taken = jax.tree.map(one, tree)
-    return taken if inside is True else spoil(taken, inside)
+    if inside is True:
+        return taken
+    # A real branch keeps the read from being fused into its users, which would make a later write copy the batch.
+    return jax.lax.cond(inside, lambda: taken, lambda: spoil(taken, inside))
 
 
 def vectorize(function: Callable[..., Any], arguments: Sequence[Any], event_ranks: Sequence[Any] = ()) -> Any:

@@ -300,6 +300,8 @@ def _leaves_like(structure: Any, values: Any, name: str) -> list[Any]:
         return [values]
     if isinstance(values, list | tuple) and len(values) == structure.num_leaves == structure.num_nodes - 1:
         return list(values)
+    if shape_of(values)[-1:] == (structure.num_leaves,) == (structure.num_nodes - 1,):
+        return [values[..., i] for i in range(structure.num_leaves)]  # flattened, as the Fisher information is
     try:
         return structure.flatten_up_to(values)
     except ValueError:

@@ -111,7 +111,7 @@ def _host_blocks(
     columns: dict[str, Any], long: list[str], length: int, row_size: int, block: int
 ) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
     """Blocks of a few fixed lengths, so that new data seldom compile, each with the window of rows to use."""
-    views = {name: np.asarray(columns[name]) for name in long}
+    views = {name: np.asarray(columns[name]) if length else np.zeros(columns[name].shape) for name in long}
     if length <= block:
         padded = 1 << math.ceil(math.log2(max(length, _LEAST_PADDED / row_size, 2)))
         if padded > length and (row_size < _WIDE_ROW or length == 0):
