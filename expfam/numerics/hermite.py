@@ -40,7 +40,7 @@ def near_gaussian(log_f: Callable[[Array], Array], start: Array, promising: Arra
         return jnp.exp(log_f(origin + sum(row * z[j] for j, row in enumerate(root))) - top)
 
     owners = np.repeat(np.eye(len(_ORDERS)), list(map(len, weights)), 1) * np.concatenate(weights)
-    coarse, middle, fine = jnp.matmul(owners, jax.vmap(height)(np.concatenate(points)), precision="highest")
+    coarse, middle, fine = jnp.matmul(owners, jax.vmap(height)(jnp.asarray(np.vstack(points))), precision="highest")
     error = jnp.maximum(jnp.abs(middle - fine), jnp.abs(coarse - fine) / 10) / fine
     error += jnp.finfo(top.dtype).eps * jnp.abs(top)
     value = top + log(fine) + jnp.sum(log(jnp.where(usable, jnp.diagonal(root), 1)))

@@ -93,7 +93,7 @@ def _others(likelihood: Any, keyword: str, known: set[str]) -> list[str]:
 def _shaped(prior: NaturalPrior, likelihood: Any) -> tuple[NaturalPrior, int]:
     """The prior with τ in the structure of θ, and ν and τ broadcast to one batch; and the dimension."""
     nu, tau = prior._parts["nu"], prior._parts["tau"]
-    structure = jax.tree.structure(likelihood._outline(2)[2])
+    structure: Any = jax.tree.structure(likelihood._outline(2)[2])
     if structure.num_nodes == 1:
         tau = as_array(tau, "tau")
     elif shape_of(tau)[:1] == (structure.num_leaves,):

@@ -59,7 +59,8 @@ class Chart:
 
     def log_natural(self, u: Array) -> Array:
         """The log density of the measure that is uniform in minimal θ."""
-        minimal, rows = _layout(type(self.reference), self.reference._dimension, self.known)
+        family: Any = type(self.reference)
+        minimal, rows = _layout(family, self.reference._dimension, self.known)
 
         def theta(u: Array) -> Array:
             return self.theta(u) if minimal is None else jnp.matmul(minimal, self.theta(u), precision="highest")

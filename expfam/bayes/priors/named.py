@@ -108,7 +108,9 @@ def find_match(likelihood: Any, prior: Any, dimension: int, known: set[str]) -> 
     """Of a pair over a variance and one over a precision, it is the first: the one whose value rises with the scale."""
     free = set(likelihood._free_names(known))
     pairs = [pair for (family, _), pair in PAIRS.items() if family is likelihood and set(pair.over) == free]
-    matches = [_match(pair, type(prior), prior._static, dimension) for pair in pairs if _comparable(pair, dimension)]
+    matches = [
+        _match(pair, prior.__class__, prior._static, dimension) for pair in pairs if _comparable(pair, dimension)
+    ]
     return max((match for match in matches if match.holds), key=lambda match: match.drive, default=None)
 
 
@@ -169,7 +171,7 @@ class Named(Linked):
     @property
     def _match(self) -> Match:
         prior = self._parts["prior"]
-        return _match(self._pair, type(prior), prior._static, self._dimension)
+        return _match(self._pair, prior.__class__, prior._static, self._dimension)
 
     @property
     def _eta(self) -> Any:

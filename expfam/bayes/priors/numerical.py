@@ -199,7 +199,7 @@ def _fitted_log_mass(kernels: Kernel) -> Estimate:
     def one(kernel: Kernel) -> Estimate:
         found = kernel.log_mass()
         sound = has_no_nan([kernel._parts["prior"], kernel._parts["member"], kernel._parts["statistics"].count])
-        return Estimate(*spoil((found.value, found.error), sound), jnp.asarray(found.tolerance))
+        return Estimate(spoil(found.value, sound), spoil(found.error, sound), jnp.asarray(found.tolerance))
 
     return vectorize(one, (kernels,))
 
