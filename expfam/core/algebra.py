@@ -225,6 +225,13 @@ class Algebra(Distribution):
         """max over θ of log p(x | θ). A family of counts gives it because log h alone is huge."""
         raise NotImplementedError
 
+    def _below_peak(self, total: Any, size: Array) -> Array:
+        """`_log_kernel` less its maximum at this `concentration`, for statistics in which that is known.
+
+        A family gives it, with `_from_mean_given`, because at a large concentration the kernel itself is huge.
+        """
+        raise NotImplementedError
+
     # Moments.
 
     def _mean_parameters(self) -> Any:
@@ -343,6 +350,10 @@ class Algebra(Distribution):
         """The whole of a `Summarizer`'s work, for a family with a kind of statistics of its own."""
         return None
 
+    def _across_known(self, first: Any, second: Any, sign: int, usual: Any, agree: Array) -> tuple[Any, Array]:
+        """first ± second and whether it exists, for a family that can combine what the engine found in conflict."""
+        return usual, agree
+
     def _total(self, x: Any, weights: Array, groups: Any) -> Any:
         """Σ w φ(x) over rows, without building φ for each; with a pivot, x is the coordinate about it."""
         return None
@@ -358,6 +369,10 @@ class Algebra(Distribution):
         sums, ends = jax.tree.leaves(total)[position], jnp.array([self.support.low, self.support.high], float)
         return jnp.where(jnp.isinf(ends), 0, jnp.array([1, -1]) * (sums - size * ends))
 
+    def _log_nearly_sure(self, change: Any) -> Any:
+        """A(θ + change) − A(θ), the log chance of data that are all alike, where it is above −0.01; else NaN."""
+        return None
+
     def _tilted(self, change: Any) -> Self | None:
         """The member at θ + change."""
         return self._from_natural(add(self._natural(), change))
@@ -367,6 +382,17 @@ def tilted_affinely(member: Any, change: Any) -> Any:
     """`_tilted` where θ is affine in the parameters. It never forms α − 1, which would round a small α away."""
     theta = _floats(member._natural())
     return add(member, jax.jvp(member._from_natural, (theta,), (change,))[1])
+
+
+def fisher_by_tilting(member: Any) -> Array:
+    """`_fisher_information` as the slope of the family's own mean map, which has the digits that θ rounds away."""
+    theta, unravel = ravel_pytree(_floats(member._natural()))
+
+    def mean(change: Array) -> Array:
+        return ravel_pytree(tilted_affinely(member, unravel(change))._mean_parameters())[0]
+
+    slopes = jax.jacfwd(mean)(jnp.zeros_like(theta))
+    return (slopes + slopes.T) / 2
 
 
 def _change(value: Array) -> Array:

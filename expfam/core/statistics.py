@@ -33,7 +33,7 @@ class Statistics(Summary):
     # The parts describe the data as if every known value that may vary by observation were at its unit:
     #   size      Σ w s, where s is 1, or the number of trials, the exposure or the known precision
     #   total     Σ w φ; weighted by that precision and taken about `pivot` in a location family
-    #   log_base  log p(D | θ) less the family's `_log_kernel`; NaN where aggregates left it open
+    #   log_base  log p(D | θ) less `_log_kernel`, below; NaN where aggregates left it open
     #   known     the known values; the unit, for one that varied
 
     @classmethod
@@ -111,10 +111,44 @@ class Statistics(Summary):
         member = member._standardized(known)
         if self.family._has_pivot() and self.family._named("location") not in known:
             member = member._shifted(origin - own)
-        return self._parts["log_base"] + member._log_kernel(self._about(own), self._parts["size"])
+        if not self._is_sharp:
+            return self._parts["log_base"] + member._log_kernel(self._about(own), self._parts["size"])
+        value = self._parts["log_base"] + self._log_kernel(member)
+        if member.concentration is known["concentration"]:
+            return value
+        # The two concentrations are equal, but `log_base` has its slope in the data's and not in the member's.
+        best = self._best_member()
+        zero = self._plain_kernel(best._with(concentration=member.concentration)) - self._plain_kernel(best)
+        return value + (zero - jax.lax.stop_gradient(zero))
+
+    @property
+    def _is_sharp(self) -> bool:
+        """Whether a known concentration makes `log_base` the log-likelihood at `_best_member`, as for counts."""
+        return self.family._below_peak is not Algebra._below_peak and "concentration" in self._parts["known"]
+
+    def _plain_kernel(self, member: Any) -> Array:
+        return member._log_kernel(self._parts["total"], self._parts["size"])
+
+    def _log_kernel(self, member: Any) -> Array:
+        """The log-likelihood less `log_base`, in a family without a pivot."""
+        if not self._is_sharp:
+            return self._plain_kernel(member)
+        arbitrary, peaked, total, size = self._peak(member.concentration)
+        unpeaked = self._plain_kernel(member) - self._plain_kernel(arbitrary)
+        return jnp.where(peaked, member._below_peak(total, size), unpeaked)
+
+    def _peak(self, concentration: Array) -> tuple[Any, Array, Any, Array]:
+        """A fixed member, whether the likelihood has one peak, and the total and size, made harmless if not."""
+        member = self.family._template(self._static[1])._with(concentration=concentration)
+        total, size = self._parts["total"], self._parts["size"]
+        peaked = (size > 0) & member._from_mean_given(self._average(), ["concentration"])._is_valid()
+        return member, peaked, select(peaked, total, member._statistic(member._example())), jnp.where(peaked, size, 1)
 
     def _best_member(self) -> Any:
-        """The most likely member of a family of counts, at which `log_base` is the log-likelihood."""
+        """The most likely member, at which `log_base` is the log-likelihood of counts and of sharp statistics."""
+        if self._is_sharp:
+            arbitrary, peaked, total, size = self._peak(self._parts["known"]["concentration"])
+            return select(peaked, arbitrary._from_mean_given(scale(total, 1 / size), ["concentration"]), arbitrary)
         member = self._member()
         return member._from_mean(select(self._parts["size"] > 0, self._average(), member._mean_parameters()))
 
@@ -133,7 +167,10 @@ class Statistics(Summary):
             spread = new[family._named("scale")]
             parts["size"], parts["total"] = scale((parts["size"], parts["total"]), spread**-2)
             parts["log_base"] = parts["log_base"] - parts["count"] * parts["pivot"].size * log(spread)
-        return self._assemble(parts | {"known": parts["known"] | new}, self._static)
+        given = self._assemble(parts | {"known": parts["known"] | new}, self._static)
+        if given._is_sharp and not self._is_sharp:
+            return given._with(log_base=parts["log_base"] + given._plain_kernel(given._best_member()))
+        return given
 
     def _in_terms_of(self, known: dict[str, Any]) -> tuple[Array, Any]:
         """N and the textbook φ(D) of equivalent data whose known values were these."""
@@ -164,14 +201,15 @@ class Statistics(Summary):
         if sign < 0:
             result, possible = result._after_removal(self, add(*jax.tree.map(jnp.abs, (own, others))))
             agree &= possible
-        if self._member()._overrides("_log_peak", Algebra):
+        if self._is_sharp or self._member()._overrides("_log_peak", Algebra):
             # Each piece's log-likelihood moves from its own best member to that of the whole.
             whole, *pieces = (result, self, other) if sign > 0 else (self, other, result)
             best = whole._best_member()
-            moved = sum(best._log_kernel(piece._parts["total"], piece._parts["size"]) for piece in pieces)
+            moved = sum(piece._log_kernel(best) for piece in pieces) - whole._log_kernel(best)
             result = result._with(log_base=result._parts["log_base"] + sign * moved)
         if sign < 0:
             result = select(count == 0, jax.tree.map(jnp.zeros_like, result)._with(known=known), result)
+        result, agree = self._member()._across_known(self, other, sign, result, agree)
         return result._spoilt_unless(agree)
 
     def _spoilt_unless(self, good: Array) -> Self:

@@ -258,7 +258,7 @@ def _explanation(plan: _Plan, rows: Rows, long: list[str], block: int, fixed: An
                 return bad_value(name, rows.columns[name], flags, expected, advice)
     return ValueError(
         f"the data overflow, or some of them {CONFLICT}: only trial counts, exposures and a Gaussian's "
-        "known mean or scalar scale may vary by observation (for a covariance, see LinearGaussian)"
+        "known mean or spread may vary by observation"
     )
 
 

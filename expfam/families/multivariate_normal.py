@@ -18,6 +18,7 @@ from expfam.core.fitting import failures
 from expfam.core.forms import Factored
 from expfam.core.parameters import parameter
 from expfam.core.summation import Groups
+from expfam.families import unequal_noise
 from expfam.families.gamma import Pair
 from expfam.families.normal import HALF_LOG_2PI, Normal
 from expfam.numerics import draws, factors, linalg, scatter
@@ -151,6 +152,20 @@ class MultivariateNormal(ExponentialFamily):
         """Σ (x − μ)(x − μ)ᵀ."""
         cross = jnp.outer(total[0] - size * self.loc / 2, self.loc)
         return total[1] - (cross + cross.T)
+
+    @classmethod
+    def _summed(cls, summarizer: Any, columns: dict[str, Array], weights: Array, groups: Groups, fixed: Any) -> Any:
+        spreads = [column for keyword, column in columns.items() if keyword not in ("x", "loc")]
+        if fixed or "loc" in columns or not spreads or len(spreads[0]) == 1:
+            return None
+        template = cls._template(summarizer.dimension)
+        held, good = summarizer._known_by_row(template, columns)
+        return unequal_noise.of_rows(template, columns["x"], held["covariance_matrix"], good, weights, groups)
+
+    def _across_known(self, first: Any, second: Any, sign: int, usual: Any, agree: Array) -> tuple[Any, Array]:
+        if list(usual._parts["known"]) != ["covariance_matrix"]:
+            return usual, agree
+        return unequal_noise.of_two(first, second, sign, usual, agree)
 
     def _total(self, x: Array, weights: Array, groups: Groups) -> Pair | None:
         if not groups.shape:
