@@ -156,6 +156,10 @@ def test_refuses_what_it_cannot_check():
         check_family(ef.Gamma)
     with pytest.raises(ValueError, match="on an edge"):
         check_family(ef.Bernoulli(1.0))
+    with pytest.raises(ValueError, match="θ has 1000 entries"):
+        check_family(ef.Categorical(np.full(1000, 1e-3)))
+    with pytest.raises(ValueError, match="39 dimensions"):
+        check_family(ef.Dirichlet(np.ones(40)))
     with pytest.raises(TypeError, match="takes a model"):
         check_conjugate(ef.Gamma(1.0, 2.0))
 

@@ -374,7 +374,7 @@ class Algebra(Distribution):
         return None
 
     def _tilted(self, change: Any) -> Self | None:
-        """The member at θ + change."""
+        """The member at θ + change, for a change that data could make or a small one."""
         return self._from_natural(add(self._natural(), change))
 
 

@@ -144,8 +144,9 @@ def _link(model: Any) -> dict[str, Any]:
     def link(t: Any) -> tuple[Array, Array]:
         theta, partition = call(pair.link, t, known)
         shapes = model.likelihood._outline(model._dimension)[2]
-        if jax.tree.structure(theta) != jax.tree.structure(shapes):
-            raise AssertionError(f"the link's θ is a {jax.tree.structure(theta)}, unlike φ(x)")
+        structures: list[Any] = [jax.tree.structure(tree) for tree in (theta, shapes)]
+        if structures[0] != structures[1]:
+            raise AssertionError(f"the link's θ is a {structures[0]}, but φ(x) is a {structures[1]}")
         theta = jax.tree.map(lambda leaf, like: jnp.broadcast_to(leaf, like.shape), theta, shapes)
         return ravel_pytree(theta)[0], jnp.asarray(partition, float)
 

@@ -8,9 +8,10 @@ import numpy as np
 from jax import Array
 
 from expfam.core.algebra import Algebra
-from expfam.core.arrays import add
+from expfam.core.arrays import add, scale
 from expfam.core.distribution import Distribution
 from expfam.core.family import ExponentialFamily
+from expfam.core.fitting import at_natural
 from expfam.testing.comparing import agree, check_each, flat, in_blocks, on_host
 from expfam.testing.law import check_normalized, check_sampler, check_summaries, check_tails, outer, standard_error
 from expfam.testing.measure import Measure, log_density_of, measure_of
@@ -18,7 +19,7 @@ from expfam.testing.stripping import has_shortcut
 
 ROWS = 12
 _ROUNDING = 1e-13  # of a sum, relative to the size of its terms
-_WIDEST_FISHER = 32
+_WIDEST_FISHER, _WIDEST_STATISTIC = 24, 500
 
 
 def check_family(d: Distribution) -> None:
@@ -72,6 +73,9 @@ def _check_outline(member: ExponentialFamily) -> None:
     shapes = jax.tree.map(lambda leaf: leaf.shape, (theta, member._outline(member._dimension)[2]))
     if shapes[0] != shapes[1]:
         raise AssertionError(f"θ has shapes {shapes[0]}, but φ(x) has shapes {shapes[1]}")
+    width = sum(leaf.size for leaf in jax.tree.leaves(theta))
+    if width > _WIDEST_STATISTIC:
+        raise ValueError(f"θ has {width} entries: check a member with at most {_WIDEST_STATISTIC}")
 
 
 def _statistic_and_base(member: Algebra, x: Any) -> tuple[Any, Array]:
@@ -129,7 +133,10 @@ def _check_algebra(member: ExponentialFamily, measure: Measure) -> None:
 
 def _private_inverses(member: Algebra, other: Algebra) -> dict[str, tuple[Any, Any]]:
     """For each shortcut that no public call reaches alone, the member that it finds and the right one."""
-    found = {"_tilted": (member._tilted(add(other._natural(), member._natural(), -1)), other)}
+    # `_tilted` may count on a change that data could make. A short step towards another member is safe too.
+    theta = member._natural()
+    change = scale(add(other._natural(), theta, -1), 0.02)
+    found = {"_tilted": (member._tilted(change), at_natural(member, add(theta, change)))}
     sizes = [name for name, declared in member._parameters.items() if declared.role == "size"]
     for name in member._free_names() if len(member._free_names()) > 1 else ():
         right = member._standardized([name, *sizes])

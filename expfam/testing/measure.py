@@ -19,6 +19,7 @@ DRAWS = 2**16
 #: How many standard errors a random estimate may be off by. Chance alone does that twice in a billion times.
 SIGMAS = 6.0
 _MOST_TERMS = 2**21
+_MOST_DIMENSIONS = 30
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
 _DISTANCES = 2.0 ** np.arange(-400, 401)
 _TAIL_DF = 5  # of the Student-t proposal
@@ -150,7 +151,7 @@ def _lattice(law: Distribution, log_density: LogDensity) -> Measure:
     support, shape = law.support, law.event_shape
     entry = domains.integers(0, support.total) if isinstance(support, domains.Counts) else support.entry
     low, values = float(entry.low), float(entry.high - entry.low + 1)
-    if math.prod(shape) * math.log(values) <= math.log(_MOST_TERMS):
+    if math.prod(shape) * math.log(values) <= math.log(DRAWS):
         x = low + np.indices((int(values),) * math.prod(shape)).reshape(math.prod(shape), -1).T.reshape(-1, *shape)
         masses = np.exp(log_density(x))
         return Measure(x, masses, np.zeros(len(x)))
@@ -177,6 +178,9 @@ def _placed(law: Distribution, u: jax.Array) -> tuple[Any, jax.Array]:
 def _chart(law: Distribution) -> tuple[int, Callable[[np.ndarray], tuple[Any, np.ndarray]]]:
     """The number of free coordinates, and the map from them to a value and the log of the volume it stands for."""
     support, shape = law.support, law.event_shape
+    size = support.free_size(shape)
+    if size > _MOST_DIMENSIONS:
+        raise ValueError(f"a value has {size} dimensions: check a member with at most {_MOST_DIMENSIONS}")
     if isinstance(support, domains.Sphere):
         # The direction of a standard Gaussian vector is uniform.
         def projected(u: np.ndarray) -> tuple[Any, np.ndarray]:
@@ -186,7 +190,6 @@ def _chart(law: Distribution) -> tuple[int, Callable[[np.ndarray], tuple[Any, np
         return shape[0], projected
 
     # A density is over the entries that the earlier ones leave open: all shares but one, or a triangle.
-    size = support.free_size(shape)
     jacobian = in_blocks(lambda u: _placed(law, u), np.random.default_rng(0).uniform(-1, 1, (1, size)))[1][0]
     ranks = [np.linalg.matrix_rank(jacobian[: end + 1], 1e-10) for end in range(len(jacobian))]
     independent = np.flatnonzero(np.diff([0, *ranks]))
@@ -227,7 +230,7 @@ def _importance(law: Distribution, log_density: LogDensity) -> Measure:
             break
         weights = np.exp(power * (log_weights - log_weights.max()))
         centre = np.average(u, 0, weights)
-        factor = np.linalg.qr((u - centre) * np.sqrt(weights / weights.sum())[:, None], "r").T
+        factor = np.linalg.qr((u - centre) * np.sqrt(weights / weights.sum())[:, None]).R.T
         settled += power == 1
         if settled == 3:
             _, x, log_weights = propose(DRAWS)
