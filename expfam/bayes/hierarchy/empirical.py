@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from expfam.bayes.coordinatewise import Coordinatewise
 from expfam.bayes.hierarchy import search
-from expfam.bayes.hierarchy.groups import VARIES, Groups, Layout, read_layout
+from expfam.bayes.hierarchy.groups import VARIES, Groups, Layout, group_axis, read_layout
 from expfam.bayes.hierarchy.noise import with_noise
 from expfam.bayes.hierarchy.search import Search, Verdict
 from expfam.bayes.model import Model
@@ -67,6 +68,10 @@ def empirical_bayes(
     >>> ef.empirical_bayes(groups).prior
     Normal(loc=7, scale=4)
     """
+    if isinstance(model, Coordinatewise):
+        options: dict[str, Any] = {"scaled": scaled, "strict": strict, "progress": progress}
+        tuned = empirical_bayes(model.coordinates, fixed, group_axis(model, axis), **options)
+        return model._of(model.likelihood, tuned)
     is_regression = isinstance(model, LinearRegression)
     alone = is_regression and axis is None and not model.batch_shape
     model = model.broadcast((1,)) if alone else model

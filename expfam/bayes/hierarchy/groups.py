@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from expfam.bayes.coordinatewise import Coordinatewise
 from expfam.bayes.hierarchy.coordinates import Coordinates, Slot
 from expfam.bayes.hierarchy.noise import NOISE, unit_noise, with_noise
 from expfam.bayes.model import Model
@@ -28,12 +29,7 @@ class Layout(NamedTuple):
     coordinates: Coordinates
 
 
-def read_layout(
-    model: Any, fixed: Names, axis: int | None, scaled: Names = (), *, with_regression_noise: bool = False
-) -> Layout:
-    """Check the arguments that `empirical_bayes` and `hierarchical` have in common."""
-    if not (isinstance(model, Model) and isinstance(prior := model._parts["prior"], ExponentialFamily)):
-        raise TypeError(f"expected a model whose prior is of a named family, such as ef.Beta, not {model!r}")
+def group_axis(model: Model, axis: int | None) -> int:
     rank = model._batch_rank
     if rank == 0 or 0 in model.batch_shape:
         raise ValueError(
@@ -41,7 +37,18 @@ def read_layout(
         )
     if axis is None and rank > 1:
         raise ValueError(f"the model has batch shape {model.batch_shape}: say which axis holds the groups with axis=")
-    axis = np.lib.array_utils.normalize_axis_index(axis or 0, rank)
+    return np.lib.array_utils.normalize_axis_index(axis or 0, rank)
+
+
+def read_layout(
+    model: Any, fixed: Names, axis: int | None, scaled: Names = (), *, with_regression_noise: bool = False
+) -> Layout:
+    """Check the arguments that `empirical_bayes` and `hierarchical` have in common."""
+    if not (isinstance(model, Model) and isinstance(prior := model._parts["prior"], ExponentialFamily)):
+        raise TypeError(f"expected a model whose prior is of a named family, such as ef.Beta, not {model!r}")
+    if isinstance(model, Coordinatewise):
+        raise TypeError("each coordinate has a hierarchy of its own: pass model.coordinates, and the groups' axis=")
+    axis = group_axis(model, axis)
     shapes = prior._parameter_shapes(prior._dimension)
     slots = [Slot("prior", name, prior._parameters[name].form, shapes[name]) for name in prior._free_names()]
     names = {keyword: declared.name for keyword, declared in prior._keywords.items()}
