@@ -125,6 +125,14 @@ def complex_normal(loc, scale):
     return formula(lambda z: parts.logpdf([z.real, z.imag]), entropy=parts.entropy)
 
 
+def inverse_wishart(df, scale):
+    """SciPy 1.17's entropy is too high by (d² − 1) / 2 × log 2, so it comes from the Wishart's, by the Jacobian."""
+    peer, d = stats.invwishart(float(df), scale), len(scale)
+    mean_log_det = special.digamma((df - np.arange(d)) / 2).sum() - np.linalg.slogdet(scale / 2)[1]
+    entropy = stats.wishart(float(df), np.linalg.inv(scale)).entropy() - (d + 1) * mean_log_det
+    return formula(peer.logpdf, mean=peer.mean, var=peer.var, entropy=entropy, rvs=peer.rvs)
+
+
 def lkj(dimension, concentration):
     """Lewandowski, Kurowicka and Joe (2009), equation 16."""
     rest = dimension - np.arange(1, dimension)
@@ -322,7 +330,7 @@ _LAWS = [
     _law("IsotropicNormal", lambda loc, scale: stats.multivariate_normal(loc, scale**2), loc=vector, scale=spread),
     _law("ComplexNormal", complex_normal, loc=complex_number, scale=spread),
     _law("Wishart", lambda df, scale: stats.wishart(float(df), scale), df=large, scale=matrix()),
-    _law("InverseWishart", lambda df, scale: stats.invwishart(float(df), scale), **_MATRIX),
+    _law("InverseWishart", inverse_wishart, **_MATRIX),
     _law("LKJ", lkj, {"dimension": SIZE}, concentration=small),
     _law("NormalGamma", normal_gamma, **_SCALAR_JOINT),
     _law("NormalInverseGamma", normal_inverse_gamma, **_SCALAR_JOINT),
