@@ -66,11 +66,16 @@ _SCIPY_FITS = {
 _SCIPY_BATCHED = {"VonMises": lambda loc, concentration: stats.vonmises(concentration, loc)}
 
 
+def renamed(name, law):
+    """A peer's class for one of ours, and its keywords where they differ."""
+    return _RENAMED.get((name, law)) or _RENAMED.get((None, law)) or (law, {})
+
+
 def _build(name, module, law, known, parameters):
     values = known | parameters
     if "exposure" in values:
         values = {"rate": values["rate"] * values["exposure"]}
-    cls, keywords = _RENAMED.get((name, law)) or _RENAMED.get((None, law)) or (law, {})
+    cls, keywords = renamed(name, law)
     if "total_count" in values and name != "TFP":
         values["total_count"] = int(values["total_count"])
     return getattr(module, cls)(**{keywords.get(keyword, keyword): value for keyword, value in values.items()})
@@ -111,7 +116,7 @@ def _library_makers(law, known, operation, convert=lambda parameters: parameters
     makers = {
         name: lambda p, a, name=name, module=module: jitted(lambda p, a: job(name, module, p, a), p, a)
         for name, module in JAX_PEERS.items()
-        if hasattr(module, (_RENAMED.get((name, law)) or _RENAMED.get((None, law)) or (law,))[0])
+        if hasattr(module, renamed(name, law)[0])
     }
     return makers | ({"PyTorch": with_torch} if torch and makers else {})
 

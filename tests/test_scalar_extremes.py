@@ -1,34 +1,23 @@
 """The scalar catalogue on its edges, and against mpmath from 1e-8 to 1e15.
 
-Each law's cases are one batch in one compiled call. Every expected value is a textbook formula at 60 digits.
+Each law's cases are one batch in one compiled call. Every expected value is a textbook formula in mpmath.
 """
 
 import itertools
 
 import jax
-import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import expfam as ef
+from benchmarks.exact import HALF, exp, lgamma, log, log_beta, log_beta_prime, log_choose, log_student, mp, psi
 
-mp = mpmath.mp.clone()
-mp.dps = 60
-log, lgamma, psi, exp = mp.log, mp.loggamma, mp.digamma, mp.exp
-HALF, INF, NAN = mp.mpf(0.5), np.inf, np.nan
+INF, NAN = np.inf, np.nan
 SIZES = [1e-8, 1e-3, 0.7, 30.0, 1e4, 1e9, 1e15]
 PAIRS = list(itertools.product(SIZES, SIZES))
 CHANCES = [1e-15, 1e-8, 1e-3, 0.3, 0.999, 1 - 1e-12]
-
-
-def log_beta(a, b):
-    return lgamma(a) + lgamma(b) - lgamma(a + b)
-
-
-def log_choose(x, y):
-    return lgamma(x + y + 1) - lgamma(x + 1) - lgamma(y + 1)
 
 
 def exact(formula, cases):
@@ -58,14 +47,6 @@ def counts(mean, spread):
 
 def log_chi_square(df, x):
     return (df / 2 - 1) * log(x) - x / 2 - lgamma(df / 2) - df / 2 * log(2)
-
-
-def log_beta_prime(a, b, x):
-    return (a - 1) * log(x) - (a + b) * log(1 + x) - log_beta(a, b)
-
-
-def log_student(df, z):
-    return -(df + 1) / 2 * log(1 + z * z / df) - log_beta(df / 2, HALF) - log(df) / 2
 
 
 def log_exprel(theta):

@@ -10,6 +10,7 @@ from jax import Array
 from expfam.bayes.conjugate import Conjugate, build
 from expfam.bayes.pair import Pair, call, find_pair
 from expfam.bayes.predictive import Predictive
+from expfam.core.algebra import Algebra
 from expfam.core.arrays import add, has_no_nan, inner, select
 from expfam.core.averaging import average_under
 from expfam.core.batched import Shape, vectorize
@@ -20,6 +21,7 @@ from expfam.core.known import Known
 from expfam.core.parametrized import ArgumentError
 from expfam.core.statistics import Statistics
 from expfam.numerics.averages import Estimate
+from expfam.numerics.control import where_needed
 from expfam.numerics.elementary import log
 
 
@@ -71,7 +73,22 @@ def _log_evidence(pair: Pair, prior: Any, statistics: Statistics) -> Array:
     z = jax.lax.stop_gradient(posterior._held_centre())
     log_likelihood = statistics._log_likelihood(pair.member(statistics._member(), z), origin)
     value = log_likelihood + (prior._log_prob(z) - posterior._log_prob(z))
+    if statistics._member().support.discrete and prior._overrides("_log_nearly_sure", Algebra):
+        exact = _if_nearly_sure(pair, *jax.lax.stop_gradient((prior, statistics, value)))
+        value = _exactly(jnp.isfinite(value), exact, value)
     return _exactly(statistics._parts["count"] == 0, 0.0, value)
+
+
+def _if_nearly_sure(pair: Pair, prior: Any, statistics: Statistics, value: Array) -> Array:
+    """Counts that were almost certain have a tiny log evidence, which the terms of Bayes' rule would round."""
+    constant, change = jax.value_and_grad(lambda t: _linked(pair, statistics, t, 0.0))(_no_statistics(prior))
+
+    def careful() -> Array:
+        found = prior._log_nearly_sure(change)
+        return jnp.where(jnp.isnan(found), value, found)
+
+    without_base = statistics._parts["log_base"] + constant == 0
+    return where_needed(without_base & (value > -0.01) & (statistics._parts["count"] > 0), careful, value)
 
 
 class Linked(Conjugate):
@@ -127,7 +144,11 @@ class Linked(Conjugate):
         return _log_evidence(self._pair, self._named_prior(), self.statistics)
 
     def _log_predictive(self, new: Statistics) -> Array:
-        return _log_evidence(self._pair, self._posterior(), new)
+        if not (self.likelihood._has_pivot() and self._named_prior()._named("location")):
+            return _log_evidence(self._pair, self._posterior(), new)
+        # Moving the posterior back from its origin would round its location.
+        _, posterior, origin = self._updated()
+        return _log_evidence(self._pair, posterior, new._with(pivot=new._parts["pivot"] - origin))
 
     def _predictive(self, given: Known) -> Any:
         if self._pair.predictive is None:

@@ -54,7 +54,7 @@ def stated_dtype(tree: Any) -> np.dtype | None:
         for leaf in jax.tree.leaves(tree)
         if hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.inexact) and not getattr(leaf, "weak_type", False)
     ]
-    return jnp.result_type(np.float32, *dtypes) if dtypes else None
+    return jnp.result_type(np.float32, *map(jax.dtypes.canonicalize_dtype, dtypes)) if dtypes else None
 
 
 def like(dtype: Any, leaf: Any) -> np.dtype:

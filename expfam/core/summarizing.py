@@ -19,6 +19,7 @@ from expfam.core.parametrized import ArgumentError
 from expfam.core.statistics import Statistics
 from expfam.core.summation import Groups
 from expfam.core.wide_batches import WIDE_BATCH, WIDEST_SUMMARY, pivoted_sums
+from expfam.numerics.control import where_needed
 from expfam.numerics.elementary import log
 
 
@@ -111,7 +112,7 @@ class Summarizer(NamedTuple):
         checks = {(k, str(keywords[k].form.domain)): keywords[k].form.domain.contains(v) for k, v in known.items()}
         name = self.family.__name__
         if "x" in row:
-            checks["x", f"in the support of {name}, which is to be {member.support}"] = member.support.covers(x)
+            checks["x", f"{member.support} (the support of {name})"] = member.support.covers(x)
         else:
             for i, part in enumerate(member.support.parts):
                 checks[f"x[{i}]", str(part)] = part.covers(x[i])
@@ -199,13 +200,22 @@ class Summarizer(NamedTuple):
         self, made: Statistics, each: Callable[..., Any], x: Any, weights: Array, groups: Groups, spread: Any
     ) -> Array:
         family, template = self.family, self.family._template(self.dimension)
-        if template._overrides("_log_peak", Algebra):
-            if len(weights) == 1:
-                return groups.sum(weights * each(family._log_peak, x))
+
+        def at_best_member() -> Array:
             best = vectorize(Statistics._best_member, (made,))
             free = groups.spread({name: best._parts[name] for name in family._free_names()})
             terms = each(lambda member, free, x: member._with(**free)._log_prob(x), free, x)
-            return groups.sum(weights * jnp.where(jnp.isinf(terms) & (weights == 0), 0, terms))
+            # Rounding can leave that member short of the peak, as with a chance near 1.
+            shortfall = vectorize(Statistics._log_kernel, (made, best))
+            return groups.sum(weights * jnp.where(jnp.isinf(terms) & (weights == 0), 0, terms)) - shortfall
+
+        if template._overrides("_log_peak", Algebra):
+            return groups.sum(weights * each(family._log_peak, x)) if len(weights) == 1 else at_best_member()
+        if made._is_sharp:
+            # The totals give it without a second pass, but lose as many digits as the concentration has.
+            concentration = made._parts["known"]["concentration"]
+            plain = vectorize(lambda s: s.count * _constant_base(template) + s._plain_kernel(s._best_member()), (made,))
+            return where_needed(concentration * jnp.finfo(plain.dtype).eps > 1e-13, at_best_member, plain)
         if template._has_constant_base() and spread is None:
             return made._parts["count"] * vectorize(lambda s: _constant_base(s._member()), (made,))
         terms = each(family._log_base, x)

@@ -3,21 +3,23 @@
 The shortcuts write log Γ(a) as a log a − a plus a small excess, so that nothing cancels at large a.
 """
 
+import functools
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from expfam.core import domains
-from expfam.core.algebra import tilted_affinely
+from expfam.core.algebra import fisher_by_tilting, tilted_affinely
 from expfam.core.arrays import select
 from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.fitting import solve
 from expfam.core.parameters import parameter
 from expfam.families.gamma import Pair, at_zero
-from expfam.numerics import draws
+from expfam.numerics import draws, short
 from expfam.numerics.control import where_needed
 from expfam.numerics.elementary import deviance, log, log1p, xlog1py, xlogy
 from expfam.numerics.elementwise import fusable
@@ -33,13 +35,40 @@ from expfam.numerics.special import (
     trigamma,
 )
 
-_PLAIN_BELOW = 2e4  # the concentration up to which the textbook density keeps ten digits
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
+
+
+def _plain_below(a: Array) -> float:
+    """The concentration up to which the textbook density keeps ten digits, or five in float32."""
+    return 2e4 if a.dtype == np.float64 else 8.0
+
+
+def log_all_alike(a: Array, others: Array, n: Array) -> Array:
+    """log E[pⁿ] for p ~ Beta(a, others), where that is above −0.01: an integral of ψ keeps its digits."""
+    short, long = jnp.where(others < n, others, n), jnp.where(others < n, n, others)
+    return -short * jnp.sum(_WEIGHTS / 2 * digamma_difference(a + short * (_NODES + 1) / 2, long))
 
 
 def _entropy_term(a: Array, total: Array, size: int) -> Array:
     """One concentration's share of the entropy of a Dirichlet with `size` of them."""
     shared = (total - size) * digamma_excess(total) - log_gamma_excess(total)
     return log_gamma_excess(a) + (1 - a) * digamma_excess(a) + log(a) - log(total) + shared / size
+
+
+def _major_divergence(own: Pair, other: Pair, step: Array) -> Array:
+    """The excess's divergence at the major concentration less that at the total, which may be almost the same.
+
+    Each pair is the major concentration and the sum of the rest; `step` is the change in that sum.
+    """
+    (a, b), (c, d) = own, other
+
+    def by_slope() -> Array:
+        middle = functools.partial(excess_divergence, gap=(c - a) + step / 2)
+        return -jax.jvp(middle, (c + d / 2, a + b / 2), (d, b))[1]
+
+    plain = excess_divergence(c, a) - excess_divergence(c + d, a + b, (c - a) + step)
+    reach = jnp.finfo(a.dtype).eps ** 0.37
+    return where_needed((b < reach * a) & (d < reach * c) & (jnp.abs(c - a) > b), by_slope, plain)
 
 
 def _start(geometric_means: Array, shortfall: Array, size: int) -> Array:
@@ -57,11 +86,18 @@ def _newton_step(at: Pair, mean: Pair) -> Pair:
     return jnp.where(up_a < 0, a * a / (a - up_a), a + up_a), jnp.where(up_b < 0, b * b / (b - up_b), b + up_b)
 
 
+def _lift(total: Array) -> Array:
+    """A power of two to scale a deviance by, so that a small total times a tiny share does not underflow."""
+    return jnp.where(total < 1, 2.0**60, 1).astype(total.dtype)
+
+
 def log_beta_density(a: Array, b: Array, x: Array, y: Array) -> Array:
     """The log density of log(x / y), where x is Beta(a, b) and y = 1 − x."""
     total, gap = a + b, a * y - b * x
     excess = log_gamma_excess(total) - log_gamma_excess(a) - log_gamma_excess(b)
-    return excess - deviance(a, total * x, gap) - deviance(b, total * y, -gap)
+    lift = _lift(total)
+    a, b, total, gap = a * lift, b * lift, total * lift, gap * lift
+    return excess - (deviance(a, total * x, gap) + deviance(b, total * y, -gap)) / lift
 
 
 class Beta(ExponentialFamily):
@@ -89,7 +125,7 @@ class Beta(ExponentialFamily):
     def log_partition(self, theta: Pair) -> Array:
         return log_beta(theta[0] + 1, theta[1] + 1)
 
-    _tilted = tilted_affinely
+    _tilted, _fisher_information = tilted_affinely, fisher_by_tilting
 
     def _from_natural(self, theta: Pair) -> Self:
         return self._replace(alpha=theta[0] + 1, beta=theta[1] + 1)
@@ -113,6 +149,9 @@ class Beta(ExponentialFamily):
             **dict(zip(("alpha", "beta"), _newton_step(_newton_step(at, target), target), strict=True))
         )
         return where_needed(~settled, lambda: solve(self, mean), quick)
+
+    def _log_nearly_sure(self, change: Pair) -> Array:
+        return Dirichlet._of(jnp.stack([self.alpha, self.beta]))._log_nearly_sure(jnp.stack(change))
 
     def _mean_parameters(self) -> Pair:
         return -digamma_difference(self.alpha, self.beta), -digamma_difference(self.beta, self.alpha)
@@ -142,18 +181,19 @@ class Beta(ExponentialFamily):
             return log_beta_density(a, b, safe, 1 - safe) - log(safe) - log1p(-safe)
 
         plain = xlogy(a - 1, x) + xlog1py(b - 1, -x) - log_beta(a, b)
-        return where_needed(inside & (jnp.minimum(a, b) > _PLAIN_BELOW), without_cancelling, plain)
+        return where_needed(inside & (jnp.minimum(a, b) > _plain_below(a)), without_cancelling, plain)
 
     def _entropy(self) -> Array:
         total = self.alpha + self.beta
         return _entropy_term(self.alpha, total, 2) + _entropy_term(self.beta, total, 2)
 
     def _kl(self, other: Self) -> Array:
-        a, b, c, d = self.alpha, self.beta, other.alpha, other.beta
+        shapes = self.alpha, self.beta, other.alpha, other.beta
+        a, b, c, d = select(self.alpha > self.beta, shapes, (self.beta, self.alpha, other.beta, other.alpha))
         x, y = a / (a + b), b / (a + b)
         near = (jnp.abs(c - a) < c) & (jnp.abs(d - b) < d)
         gap = jnp.where(near, c - a, c) * y - jnp.where(near, d - b, d) * x
-        excess = excess_divergence(c, a) + excess_divergence(d, b) - excess_divergence(c + d, a + b, (c - a) + (d - b))
+        excess = _major_divergence((a, b), (c, d), d - b) + excess_divergence(d, b)
         return excess + deviance(c, (c + d) * x, gap) + deviance(d, (c + d) * y, -gap)
 
     def _tails(self, x: Array) -> Pair:
@@ -199,7 +239,7 @@ class Dirichlet(ExponentialFamily):
     def log_partition(self, theta: Array) -> Array:
         return jnp.sum(log_gamma(theta + 1)) - log_gamma(jnp.sum(theta + 1))
 
-    _tilted = tilted_affinely
+    _tilted, _fisher_information = tilted_affinely, fisher_by_tilting
 
     def _from_natural(self, theta: Array) -> Self:
         return self._replace(concentration=theta + 1)
@@ -225,6 +265,11 @@ class Dirichlet(ExponentialFamily):
         major = a > 0.75 * jnp.sum(a)
         return jnp.where(major, jnp.sum(jnp.where(major, 0, a)), jnp.sum(a) - a)
 
+    def _log_nearly_sure(self, change: Array) -> Array:
+        a, seen = self.concentration, change != 0
+        value = log_all_alike(jnp.sum(a * seen), jnp.sum(a * ~seen), jnp.sum(change))
+        return jnp.where(jnp.any(seen), jnp.where(jnp.sum(seen) == 1, value, jnp.nan), 0)
+
     def _mean_parameters(self) -> Array:
         return -digamma_difference(self.concentration, self._others())
 
@@ -247,19 +292,33 @@ class Dirichlet(ExponentialFamily):
         return jnp.where(jnp.all(excess >= 0), excess / jnp.sum(excess), jnp.nan)
 
     def _log_prob(self, x: Array) -> Array:
-        a, total = self.concentration, jnp.sum(self.concentration)
-        inside = jnp.where(x > 0, x, 1)
-        terms = -deviance(a, total * inside) - log_gamma_excess(a) - log(inside)
-        return jnp.sum(jnp.where(x > 0, terms, at_zero(a - 1, log(total)))) + log_gamma_excess(total)
+        total = short.total(self.concentration)
+        lift, log_total = _lift(total), log(total)
+
+        def term(a: Array, x: Array) -> Array:
+            inside = jnp.where(x > 0, x, 1)
+            value = -deviance(a * lift, total * lift * inside) / lift - log_gamma_excess(a) - log(inside)
+            return jnp.where(x > 0, value, at_zero(a - 1, log_total))
+
+        return short.total_of(term, self.concentration, x) + log_gamma_excess(total)
 
     def _entropy(self) -> Array:
-        return jnp.sum(_entropy_term(self.concentration, jnp.sum(self.concentration), self._dimension))
+        total = short.total(self.concentration)
+        return short.total_of(lambda a: _entropy_term(a, total, self._dimension), self.concentration)
 
     def _kl(self, other: Self) -> Array:
         a, c, x = self.concentration, other.concentration, self._mean()
         step = jnp.where(jnp.all(jnp.abs(c - a) < c), c - a, c)
-        terms = excess_divergence(c, a) + deviance(c, jnp.sum(c) * x, step - jnp.sum(step) * x)
-        return jnp.sum(terms) - excess_divergence(jnp.sum(c), jnp.sum(a), jnp.sum(c - a))
+        major, gap = jnp.arange(len(a)) == jnp.argmax(a), step - jnp.sum(step) * x
+
+        def split(values: Array) -> Pair:
+            return jnp.sum(jnp.where(major, values, 0)), jnp.sum(jnp.where(major, 0, values))
+
+        def term(a: Array, c: Array, expected: Array, gap: Array, major: Array) -> Array:
+            return jnp.where(major, 0, excess_divergence(c, a)) + deviance(c, expected, gap)
+
+        terms = short.total_of(term, a, c, jnp.sum(c) * x, jnp.where(major, -split(gap)[1], gap), major)
+        return terms + _major_divergence(split(a), split(c), split(c - a)[1])
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         return draws.dirichlet(key, self.concentration, shape)

@@ -24,6 +24,11 @@ def times_log(count: Array, logarithm: Array) -> Array:
     return count * jnp.where((count == 0) & (logarithm == -jnp.inf), 0, logarithm)
 
 
+def zero_where(certain: Array, log_mass: Array) -> Array:
+    """A log mass with exactly 0, and its own slopes, where equal terms might not cancel to the last bit."""
+    return log_mass - jax.lax.stop_gradient(jnp.where(certain, log_mass, 0))
+
+
 def _log_floor(share: Array) -> float:
     """The log of a share so small that its product with a number of trials could underflow."""
     limits = jnp.finfo(jnp.result_type(share))
@@ -150,7 +155,8 @@ class Binomial(_Trials):
 
     def _log_peak(self, x: Array) -> Array:
         n = self.total_count
-        return log_factorial_excess(n) - log_factorial_excess(x) - log_factorial_excess(n - x)
+        value = log_factorial_excess(n) - log_factorial_excess(x) - log_factorial_excess(n - x)
+        return zero_where((x == 0) | (x == n), value)
 
     def _log_kernel(self, total: Array, size: Array) -> Array:
         return -binomial_deviance(self._chance, total, jnp.where(size < total, 0, size - total))

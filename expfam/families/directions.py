@@ -104,6 +104,10 @@ class VonMisesFisher(ExponentialFamily):
         cosine = jnp.sum(mean * _unit(self.loc))
         return self._replace(concentration=sphere.concentration_of(len(mean), jnp.where(cosine < 0, 0, cosine)))
 
+    def _below_peak(self, total: Array, size: Array) -> Array:
+        direction, length = _polar(total)
+        return -self.concentration * length * versine_between(direction, self.loc)
+
     def _log_prob(self, x: Array) -> Array:
         return -self.concentration * versine_between(x, self.loc) - sphere.log_mass(len(x), self.concentration)
 
@@ -199,6 +203,9 @@ class VonMises(ExponentialFamily):
 
     def _fisher_information(self) -> Array:
         return self._on_plane()._covariance()
+
+    def _below_peak(self, total: Pair, size: Array) -> Array:
+        return self._on_plane()._below_peak(jnp.stack(total), size)
 
     def _log_prob_off(self, offset: Array) -> Array:
         return -self.concentration * versine(offset) - sphere.log_mass(2, self.concentration)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from expfam.core import domains
-from expfam.core.algebra import tilted_affinely
+from expfam.core.algebra import fisher_by_tilting, tilted_affinely
 from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.parameters import parameter
@@ -80,7 +80,7 @@ class Gamma(ExponentialFamily):
     def log_partition(self, theta: Pair) -> Array:
         return log_gamma(theta[0] + 1) - (theta[0] + 1) * log(-theta[1])
 
-    _tilted = tilted_affinely
+    _tilted, _fisher_information = tilted_affinely, fisher_by_tilting
 
     def _from_natural(self, theta: Pair) -> Self:
         return self._replace(concentration=theta[0] + 1, rate=-theta[1])
@@ -91,6 +91,12 @@ class Gamma(ExponentialFamily):
 
     def _from_mean_given(self, mean: Pair, known: Collection[str]) -> Self | None:
         return self._replace(rate=self.concentration / mean[1]) if "concentration" in known else None
+
+    def _below_peak(self, total: Pair, size: Array) -> Array:
+        return -deviance(self.concentration * size, self.rate * total[1])
+
+    def _log_nearly_sure(self, change: Pair) -> Array:
+        return jnp.where(change[0] == 0, -self.concentration * log1p(-change[1] / self.rate), jnp.nan)
 
     def _mean_parameters(self) -> Pair:
         mean = self.concentration / self.rate
@@ -150,7 +156,7 @@ class InverseGamma(ExponentialFamily):
     def log_partition(self, theta: Pair) -> Array:
         return log_gamma(-theta[0] - 1) + (theta[0] + 1) * log(-theta[1])
 
-    _tilted = tilted_affinely
+    _tilted, _fisher_information = tilted_affinely, fisher_by_tilting
 
     @property
     def _reciprocal(self) -> Gamma:
@@ -162,6 +168,12 @@ class InverseGamma(ExponentialFamily):
     def _from_mean(self, mean: Pair) -> Self:
         a = concentration_from_gap(-mean[0], mean[1])
         return self._replace(concentration=a, scale=a / mean[1])
+
+    def _from_mean_given(self, mean: Pair, known: Collection[str]) -> Self | None:
+        return self._replace(scale=self.concentration / mean[1]) if "concentration" in known else None
+
+    def _below_peak(self, total: Pair, size: Array) -> Array:
+        return self._reciprocal._below_peak(total, size)
 
     def _mean_parameters(self) -> Pair:
         mean_log, mean = self._reciprocal._mean_parameters()

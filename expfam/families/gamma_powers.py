@@ -10,6 +10,7 @@ from jax import Array
 from jax.scipy.special import erf, erfc, erfinv, ndtri
 
 from expfam.core import domains
+from expfam.core.algebra import fisher_by_tilting
 from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.parameters import parameter
@@ -133,6 +134,8 @@ class ChiSquare(_GammaPower):
     def _mean_parameters(self) -> Array:
         return digamma(self.df / 2) + _LOG_2
 
+    _fisher_information = fisher_by_tilting
+
     def _mean(self) -> Array:
         return self.df
 
@@ -174,6 +177,8 @@ class Chi(_GammaPower):
 
     def _mean_parameters(self) -> Array:
         return (digamma(self.df / 2) + _LOG_2) / 2
+
+    _fisher_information = fisher_by_tilting
 
     # At a small ν, much of the mass lies where x² underflows. There the cdf is xᵛ / c, with this log c.
 

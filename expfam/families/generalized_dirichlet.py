@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from expfam.core import domains
-from expfam.core.algebra import tilted_affinely
+from expfam.core.algebra import fisher_by_tilting, tilted_affinely
 from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.fitting import match
@@ -87,7 +87,7 @@ class GeneralizedDirichlet(ExponentialFamily):
 
     # Shortcuts: they cost O(K), where the derived fit costs O(K³), and have Beta's digits.
 
-    _tilted = tilted_affinely
+    _tilted, _fisher_information = tilted_affinely, fisher_by_tilting
 
     def _from_natural(self, theta: Pair) -> Self:
         return self._replace(alpha=theta[0] + 1, beta=theta[1] + (self._later() + 1))
@@ -98,6 +98,9 @@ class GeneralizedDirichlet(ExponentialFamily):
     def _from_mean_given(self, mean: Pair, known: Collection[str]) -> Self:
         found = jax.vmap(lambda one, own: match(one, own, known))(self._breaks(), mean)
         return self._replace(alpha=found.alpha, beta=found.beta)
+
+    def _log_nearly_sure(self, change: Pair) -> Array:
+        return jnp.sum(jax.vmap(Beta._log_nearly_sure)(self._breaks(), change))
 
     def _mean_parameters(self) -> Pair:
         return jax.vmap(Beta._mean_parameters)(self._breaks())

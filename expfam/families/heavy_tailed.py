@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from expfam.core import domains
-from expfam.core.algebra import tilted_affinely
+from expfam.core.algebra import fisher_by_tilting, tilted_affinely
 from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.parameters import parameter
@@ -187,7 +187,7 @@ class BetaPrime(ExponentialFamily):
     def log_partition(self, theta: Pair) -> Array:
         return log_beta(theta[0] + 1, theta[1] - 1)
 
-    _tilted = tilted_affinely
+    _tilted, _fisher_information = tilted_affinely, fisher_by_tilting
 
     # The shortcuts are the Beta's, given both u and 1 − u so that a huge x keeps its digits.
 
@@ -212,7 +212,11 @@ class BetaPrime(ExponentialFamily):
 
     def _log_prob(self, x: Array) -> Array:
         inside = jnp.where(x > 0, x, 1)
-        value = log_beta_density(self.alpha, self.beta, inside / (1 + inside), 1 / (1 + inside)) - log(inside)
+        # The reciprocal of the largest floats underflows. Out there the density is a power.
+        reach = float(jnp.finfo(x.dtype).max) / 8
+        odds, beyond = jnp.minimum(inside, reach), jnp.where(inside > reach, log(inside) - math.log(reach), 0)
+        value = log_beta_density(self.alpha, self.beta, odds / (1 + odds), 1 / (1 + odds))
+        value -= log(inside) + self.beta * beyond
         return jnp.where(x > 0, value, at_zero(self.alpha - 1, log(self.beta)))
 
     def _mean(self) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from expfam.core import domains
-from expfam.core.algebra import tilted_affinely
+from expfam.core.algebra import fisher_by_tilting, tilted_affinely
 from expfam.core.batched import Shape, vectorize
 from expfam.core.family import ExponentialFamily
 from expfam.core.parameters import parameter
@@ -78,7 +78,7 @@ class LKJ(ExponentialFamily):
 
     # Shortcuts: the squared pivots of R's factor are independent Betas, whose forms do not cancel.
 
-    _tilted = tilted_affinely
+    _tilted, _fisher_information = tilted_affinely, fisher_by_tilting
 
     @classmethod
     def _dimension_of_statistic(cls, statistic: Any) -> int:

@@ -15,8 +15,9 @@ from expfam.core.family import ExponentialFamily
 from expfam.core.forms import Probabilities, Shares
 from expfam.core.parameters import parameter
 from expfam.core.summation import Groups
-from expfam.families.binomial import Binomial, count_deviance, times_log
-from expfam.numerics import draws
+from expfam.families.binomial import Binomial, count_deviance, times_log, zero_where
+from expfam.numerics import draws, short
+from expfam.numerics.control import where_needed
 from expfam.numerics.special import log_factorial_excess, log_gamma
 
 
@@ -44,11 +45,30 @@ class _Categories(ExponentialFamily):
     def _mean_parameters(self) -> Array:
         return self._size() * self._shares.p
 
-    def _deviance(self, counts: Array, trials: Any) -> Array:
-        return jnp.sum(count_deviance(counts, trials, self._shares.p, self._shares.log_p))
+    def _fisher_information(self) -> Array:
+        p = self._shares.p
+        return self._size() * jnp.fill_diagonal(-jnp.outer(p, p), p * self._complements(), inplace=False)
+
+    def _complements(self) -> Array:
+        """1 − p, which for the largest share is the sum of the others."""
+        p = self._shares.p
+        return jnp.where(p > 0.75, jnp.sum(jnp.where(p > 0.75, 0, p)), 1 - p)
+
+    def _deviance(self, counts: Array, trials: Any, gap: Array | None = None) -> Array:
+        return jnp.sum(count_deviance(counts, trials, self._shares.p, self._shares.log_p, gap))
 
     def _kl(self, other: Self) -> Array:
-        return self._size() * other._deviance(self._shares.p, 1.0)
+        own, theirs = jax.lax.stop_gradient((self._shares, other._shares))
+        step = jnp.where(theirs.tilt == own.tilt, 0, theirs.tilt - own.tilt)
+
+        def by_logits() -> Array:
+            """p − p′ from the exact difference of the logits."""
+            growth = jnp.expm1(step - step[jnp.argmax(own.p)])
+            mean = jnp.sum(own.p * growth)
+            return own.p * (mean - growth) / (1 + mean)
+
+        near = jnp.all((own.weight == theirs.weight) & (jnp.abs(step) < 0.01))
+        return self._size() * other._deviance(self._shares.p, 1.0, where_needed(near, by_logits, own.p - theirs.p))
 
     def _slack(self, total: Array, size: Array) -> tuple[Array, Array]:
         return total, -jnp.abs(size - jnp.sum(total))
@@ -87,10 +107,10 @@ class Categorical(_Categories):
         return self._shares.log_p[x.astype(int)]
 
     def _log_kernel(self, total: Array, size: Array) -> Array:
-        return jnp.sum(times_log(total, self._shares.log_p))
+        return self._shares.total_of(lambda _, log_p, count: times_log(count, log_p), total)
 
     def _entropy(self) -> Array:
-        return -self._log_kernel(self._shares.p, 1.0)
+        return -self._shares.total_of(times_log)
 
     def _total(self, x: Array, weights: Array, groups: Groups) -> Array:
         cells = (groups.codes, x.astype(int)) if groups.shape else x.astype(int)
@@ -132,13 +152,16 @@ class Multinomial(_Categories):
         return {"total_count": xp.where(xp.isfinite(total), total, 0)}
 
     def _log_peak(self, x: Array) -> Array:
-        return log_factorial_excess(self.total_count) - jnp.sum(log_factorial_excess(x))
+        value = log_factorial_excess(self.total_count) - short.total_of(log_factorial_excess, x)
+        return zero_where(jnp.any(x == self.total_count), value)
 
     def _log_kernel(self, total: Array, size: Array) -> Array:
         return -self._deviance(total, size)
 
     def _variance(self) -> Array:
-        return -self.total_count * self._shares.p * jnp.expm1(self._shares.log_p)
+        return self.total_count * self._shares.p * self._complements()
+
+    _covariance = _Categories._fisher_information
 
     def _entropy(self) -> Array:
         """−log p is a sum over the counts, so its mean needs only their binomial marginals."""

@@ -13,7 +13,7 @@ from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.forms import Chance, Probability
 from expfam.core.parameters import parameter
-from expfam.families.binomial import binomial_deviance, chance_gap, chance_kl, times_log
+from expfam.families.binomial import binomial_deviance, chance_gap, chance_kl, times_log, zero_where
 from expfam.families.continuous_bernoulli import log_exprel
 from expfam.families.gamma import Pair, exponential_quantile
 from expfam.numerics import draws
@@ -125,7 +125,8 @@ class NegativeBinomial(_Failures):
 
     def _log_peak(self, x: Array) -> Array:
         r = self.successes
-        return log_factorial_excess(r + x) - log_factorial_excess(r) - log_factorial_excess(x) - log1p(x / r)
+        value = log_factorial_excess(r + x) - log_factorial_excess(r) - log_factorial_excess(x) - log1p(x / r)
+        return zero_where(x == 0, value)
 
     def _log_kernel(self, total: Array, size: Array) -> Array:
         return -binomial_deviance(self._chance, size, total)

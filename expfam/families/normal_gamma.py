@@ -7,13 +7,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from expfam.core import domains
+from expfam.core.algebra import fisher_by_tilting
 from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.parameters import parameter
 from expfam.families.gamma import Gamma, InverseGamma, Pair, concentration_from_gap
-from expfam.families.normal import HALF_LOG_2PI, Normal, resolved_variance, scale_kl
+from expfam.families.normal import HALF_LOG_2PI, Normal, resolved_variance
 from expfam.laws.student_t import StudentT
-from expfam.numerics.elementary import log
+from expfam.numerics.elementary import deviance, log
 from expfam.numerics.special import log_gamma
 
 Four = tuple[Array, Array, Array, Array]
@@ -85,6 +86,12 @@ class _LocationAndSpread(ExponentialFamily):
         kappa = 1 / resolved_variance(mean[3], loc * mean[2])
         return self._replace(loc=loc, kappa=kappa, alpha=alpha, beta=alpha / mean[1])
 
+    def _mean_parameters(self) -> Four:
+        mean_log, precision = self._spread._mean_parameters()
+        return mean_log, precision, precision * self.loc, precision * self.loc**2 + 1 / self.kappa
+
+    _fisher_information = fisher_by_tilting
+
     def _log_prob(self, x: Pair) -> Array:
         value = self._spread._log_prob(x[1]) + self._given(jnp.where(x[1] > 0, x[1], 1))._log_prob(x[0])
         # At a spread of 0 the Gaussian factor adds ½ to the power of a precision.
@@ -111,7 +118,7 @@ class _LocationAndSpread(ExponentialFamily):
 
     def _kl(self, other: Self) -> Array:
         apart = other.kappa * (self.alpha / self.beta) * (self.loc - other.loc) ** 2 / 2
-        return self._spread._kl(other._spread) + scale_kl(jnp.sqrt(other.kappa), jnp.sqrt(self.kappa)) + apart
+        return self._spread._kl(other._spread) + deviance(self.kappa, other.kappa) / (2 * self.kappa) + apart
 
     def _sample(self, key: Array, shape: Shape) -> Pair:
         first, second = jax.random.split(key)
@@ -129,6 +136,7 @@ class NormalGamma(_LocationAndSpread):
     1.0 0.75
     """
 
+    _part_names = "location", "precision"
     _power, _spread_family = 1, Gamma
 
 
@@ -142,4 +150,5 @@ class NormalInverseGamma(_LocationAndSpread):
     1.0 2.0
     """
 
+    _part_names = "location", "variance"
     _power, _spread_family = -1, InverseGamma

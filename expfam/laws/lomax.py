@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from expfam.core import domains
+from expfam.core.batched import Shape
 from expfam.core.parameters import parameter
 from expfam.families.gamma import Exponential
 from expfam.families.heavy_tailed import above
@@ -104,3 +105,7 @@ class DoubleLomax(TwoSided):
 
     def _distance(self) -> Lomax:
         return Lomax._of(self.concentration, self.scale)
+
+    def _sample(self, key: Array, shape: Shape) -> Array:
+        x = super()._sample(key, shape)
+        return jnp.where(jnp.isinf(x), jnp.sign(x) * jnp.finfo(x.dtype).max, x)

@@ -6,14 +6,13 @@ and the excess of log Γ, it has no large terms to cancel.
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from expfam.core import domains
 from expfam.core.batched import Shape
 from expfam.core.distribution import Distribution
 from expfam.core.parameters import parameter
-from expfam.families.beta import Beta, Dirichlet
+from expfam.families.beta import Beta, Dirichlet, log_all_alike
 from expfam.families.heavy_tailed import above, draw_log_odds
 from expfam.families.multinomial import Multinomial
 from expfam.numerics import draws
@@ -28,8 +27,6 @@ from expfam.numerics.special import (
     log_gamma_ratio,
 )
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
-
 
 def _category_term(x: Array, a: Array, n: Array, total: Array) -> Array:
     """The part of the log mass from a category with count x of n, and concentration a of `total`."""
@@ -43,13 +40,8 @@ def _shared_term(n: Array, total: Array) -> Array:
 
 
 def _unless_nearly_sure(value: Array, unanimous: Array, a: Array, others: Array, n: Array) -> Array:
-    """Where all n fall in one category almost surely, the log mass is tiny: an integral of ψ keeps its digits."""
-
-    def integral() -> Array:
-        short, long = jnp.where(others < n, others, n), jnp.where(others < n, n, others)
-        return -short * jnp.sum(_WEIGHTS / 2 * digamma_difference(a + short * (_NODES + 1) / 2, long))
-
-    return where_needed(unanimous & (value > -0.01), integral, value)
+    """Where all n fall in one category almost surely, the log mass is tiny, and the deviances would round it."""
+    return where_needed(unanimous & (value > -0.01), lambda: log_all_alike(a, others, n), value)
 
 
 def _log_beta_binomial(x: Array, y: Array, a: Array, b: Array) -> Array:

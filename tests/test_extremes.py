@@ -1,0 +1,153 @@
+"""Digits where terms cancel, edges, and the narrow precision modes. The accuracy benchmark supplies most cases."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import expfam as ef
+from benchmarks import accuracy, accuracy_cases, exact
+from benchmarks.exact import lifted, mp
+
+LAWS = {law.name: law for law in accuracy_cases.LAWS}
+PAIRS = {pair.name: pair for pair in accuracy_cases.CONJUGATE_PAIRS}
+INF = np.inf
+
+
+def meets_targets(sweep, found):
+    assert np.all(np.array(sweep.worst(found)) >= accuracy.TARGETS), sweep.cases[np.argmin(sweep.digits(found))]
+
+
+@pytest.mark.parametrize(
+    ("name", "operation"),
+    [
+        ("Beta", "log_prob"),
+        ("Beta", "kl"),
+        ("Dirichlet", "kl"),
+        ("NormalGamma", "kl"),
+        ("NegativeBinomial", "log_prob"),
+    ],
+)
+def test_laws_keep_their_digits(name, operation):
+    sweep = accuracy.sweeps_of_law(LAWS[name], [operation])[operation]
+    meets_targets(sweep, accuracy.ours(LAWS[name], operation, sweep))
+
+
+@pytest.mark.parametrize("name", ["Binomial-Beta", "Categorical-Dirichlet", "Gamma-Gamma", "Normal-Normal"])
+def test_evidence_and_log_predictive_keep_their_digits(name):
+    sweeps = accuracy.sweeps_of_pair(PAIRS[name])
+    for sweep, found in zip(sweeps[:2], accuracy.ours_of_pair(PAIRS[name], sweeps[0].cases), strict=False):
+        meets_targets(sweep, found)
+
+
+def test_a_huge_known_concentration_survives_removal():
+    x = 3 * (1 + 1e-6 * np.array([0.3, -1.1, 0.6, 2.0]))
+    model = ef.Conjugate(ef.InverseGamma, ef.Gamma(2.0, 1e-12), concentration=1e12).update(x[:2]).update(x[2:])
+    expected = accuracy_cases.rate_evidence(*lifted([2.0, 1e-12, 1e12, -1, list(x[2:])]))
+    assert_allclose(model.remove(x[:2]).log_evidence(), float(expected), rtol=1e-8)
+
+
+def test_statistics_agree_however_the_concentration_became_known():
+    x, prior = np.array([0.4, 2.0, 1.1]), ef.Gamma(2.0, 3.0)
+    model = ef.Conjugate(ef.Gamma, prior, concentration=2.5).update(ef.Gamma.summarize(x))
+    assert_allclose(model.log_evidence(), float(accuracy_cases.rate_evidence(2, 3, mp.mpf(2.5), 1, lifted(list(x)))))
+    known = ef.Gamma.summarize(x, concentration=2.5)
+    value, slope = jax.jit(jax.value_and_grad(lambda a: ef.Gamma(a, 2.0).log_likelihood(known)))(2.5)
+    assert_allclose(value, stats.gamma(2.5, scale=0.5).logpdf(x).sum())
+    assert_allclose(slope, np.log(2 * x).sum() - 3 * float(mp.digamma(2.5)))
+
+
+def test_directions_that_cancel_or_coincide_under_a_known_concentration():
+    pole, kappa = (0.0, 0.0, 1.0), np.array([3.0, 1e14])
+    rows = [[(1.0, 0, 0), (-1.0, 0, 0)], [accuracy_cases.turned(0), accuracy_cases.turned(1e-7)]]
+
+    def evidence(x):
+        return (
+            ef.Conjugate(ef.VonMisesFisher, ef.VonMisesFisher(pole, 2.0), concentration=kappa).update(x).log_evidence()
+        )
+
+    expected = [float(exact.sphere_evidence(*lifted([pole, 2.0, k, x]))) for k, x in zip(kappa, rows, strict=True)]
+    assert_allclose(jax.jit(evidence)(np.swapaxes(rows, 0, 1)), expected, rtol=1e-8)
+
+
+def test_kl_between_nearly_equal_logits():
+    own = np.array([0.3, -1.2, 25.0])
+    other = own + 1e-12 * np.array([1, -2, 0.5])
+    expected = exact.shares_kl(*([mp.exp(t) for t in logits] for logits in (own, other)))
+    assert_allclose(ef.Categorical(logits=own).kl_divergence(ef.Categorical(logits=other)), float(expected), rtol=1e-10)
+
+
+def test_fisher_information_with_one_dominant_coordinate():
+    a = lifted([1e15, 1e-12, 3.0])
+    expected = [[(i == j) * mp.psi(1, a[i]) - mp.psi(1, sum(a)) for j in range(3)] for i in range(3)]
+    assert_allclose(ef.Dirichlet(np.array(a, float)).fisher_information(), np.array(expected, float), rtol=1e-10)
+    found = ef.Categorical(logits=[[0.0, -50.0], [INF, 0.0]]).fisher_information()
+    assert_allclose(found, np.multiply.outer([np.exp(-50), 0], [[1, -1], [-1, 1]]), rtol=1e-12)
+
+
+def test_moments_of_a_normal_gamma_far_from_the_origin():
+    d = ef.NormalGamma(1e9, 2.0, 1e-12, 3.0)
+    precision = 1e-12 / 3
+    expected = [float(mp.digamma(1e-12) - mp.log(3)), precision, 1e9 * precision, 1e18 * precision + 0.5]
+    assert_allclose(d.mean_parameters(), expected, rtol=1e-12)
+    assert_allclose(np.diagonal(d.fisher_information())[:2], [float(mp.psi(1, 1e-12)), precision / 3], rtol=1e-12)
+
+
+def test_densities_at_the_ends_of_the_floats():
+    """Draws at tiny concentrations land there."""
+    limits, a = np.finfo(float), [1e-3, 2e-3]
+    tiny, huge = float(limits.tiny), float(limits.max)
+    assert_allclose(ef.Dirichlet(a).log_prob([tiny, 1]), float(exact.log_dirichlet(*lifted([a, [tiny, 1]]))), 1e-12)
+    expected = [float(exact.log_beta_prime(*lifted([*a, x]))) for x in (tiny, huge)]
+    assert_allclose(ef.BetaPrime(*a).log_prob(np.array([tiny, huge])), expected, 1e-12)
+
+
+def test_certain_trials():
+    @jax.jit
+    def facts(d):
+        fair = ef.Binomial(5, logits=0.0)
+        masses = d.prob(0), d.prob(5), d.prob(2.5), d.cdf(2)
+        return *masses, d.entropy(), d.mode(), d.quantile(0.3), d.kl_divergence(d), fair.kl_divergence(d)
+
+    expected = [[1, 0], [0, 1], [0, 0], [1, 0], [0, 0], [0, 5], [0, 5], [0, 0], [INF, INF]]
+    assert_array_equal(facts(ef.Binomial(5, np.array([0.0, 1.0]))), expected)
+    assert_array_equal(facts(ef.Binomial(5, logits=np.array([-INF, INF]))), expected)
+
+
+def test_an_empty_group_and_zero_counts_have_their_gradients():
+    def evidence(prior):
+        model = ef.Conjugate(ef.Poisson, ef.Gamma(*prior))
+        return model.update(np.zeros(2), groups=np.zeros(2, int), num_groups=2).log_evidence()
+
+    assert_allclose(jax.jit(jax.jacfwd(evidence))(np.array([3.0, 1e3])), [[-np.log1p(2e-3), 6 / 1002e3], [0, 0]], 1e-9)
+
+
+def test_float32_arrays_are_answered_to_float32():
+    a, b, x = np.float32([[1e-3, 3e3, 1e9], [0.7, 1e4, 3e9], [0.2, 0.23, 0.25001]])
+    found = ef.Beta(a, b).log_prob(x)
+    assert found.dtype == np.float32
+    cases = zip(*(part.tolist() for part in (a, b, x)), strict=True)
+    assert_allclose(found, [float(LAWS["Beta"].log_prob(*lifted(case))) for case in cases], rtol=1.2e-7)
+
+
+WITHOUT_X64 = """
+from benchmarks import accuracy, accuracy_cases as cases
+law, pair = (next(c for c in both if c.name in ("Beta", "Gamma-Gamma")) for both in (cases.LAWS, cases.CONJUGATE_PAIRS))
+sweep, evidence = accuracy.sweeps_of_law(law, ["log_prob"])["log_prob"], accuracy.sweeps_of_pair(pair)[0]
+found = accuracy.ours(law, "log_prob", sweep)
+assert found.dtype == "float32"
+print(sweep.digits(found)[sweep.within(30, 1e4)].min())
+print(evidence.worst(accuracy.ours_of_pair(pair, evidence.cases)[0])[1])
+"""
+
+
+def test_large_concentrations_without_64_bit_mode():
+    command, environment = [sys.executable, "-W", "error", "-c", WITHOUT_X64], os.environ | {"JAX_ENABLE_X64": "0"}
+    output = subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[1], text=True)
+    assert np.all(np.array(output.split(), float) > [4, 4]), output
