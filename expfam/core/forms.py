@@ -6,6 +6,7 @@ the tilt. Either alone would lose an edge: probabilities underflow, and logits h
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +17,7 @@ from expfam.core import domains
 from expfam.core.arrays import namespace
 from expfam.core.batched import Shape
 from expfam.core.parameters import Form
-from expfam.numerics import factors, linalg
+from expfam.numerics import factors, linalg, short
 from expfam.numerics.elementary import log, log1p
 from expfam.numerics.elementwise import fusable
 
@@ -74,25 +75,46 @@ class Shares(NamedTuple):
     weight: Array
     tilt: Array
 
-    def _leaning(self) -> Array:
-        top = jax.lax.stop_gradient(jnp.max(self.tilt, -1, keepdims=True))
-        return jnp.where(self.tilt == jnp.inf, 0, self.tilt - top)
+    def _entries(self) -> Callable[[Array, Array], tuple[Array, Array]]:
+        """The map from a weight and a tilt to p and log p, for one law."""
+        top = jax.lax.stop_gradient(short.reduced(jnp.maximum, lambda tilt: tilt, self.tilt))
+
+        def leaning(tilt: Array) -> Array:
+            return jnp.where(tilt == jnp.inf, 0, tilt - top)
+
+        def mass(weight: Array, tilt: Array) -> Array:
+            return weight * jnp.exp(leaning(tilt))
+
+        total = short.total_of(mass, *self)
+        # The logarithm of a share near 1 comes from the sum of the others.
+        others = short.total_of(lambda *entry: jnp.where(mass(*entry) > 0.75 * total, 0, mass(*entry)), *self)
+        near_one = log1p(-jnp.minimum(others / total, 0.5))
+
+        def entry(weight: Array, tilt: Array) -> tuple[Array, Array]:
+            plain = _log_or_impossible(weight / total) + leaning(tilt)
+            return fusable(mass(weight, tilt) / total), jnp.where(mass(weight, tilt) > 0.75 * total, near_one, plain)
+
+        return entry
+
+    def _all(self) -> tuple[Array, Array]:
+        return jnp.vectorize(lambda *one: Shares(*one)._entries()(*one), signature="(k),(k)->(k),(k)")(*self)
 
     @property
     def p(self) -> Array:
-        mass = self.weight * jnp.exp(self._leaning())
-        return mass / jnp.sum(mass, -1, keepdims=True)
+        return self._all()[0]
 
     @property
     def log_p(self) -> Array:
-        leaning = self._leaning()
-        mass = self.weight * jnp.exp(leaning)
-        total = jnp.sum(mass, -1, keepdims=True)
-        # The logarithm of a share near 1 comes from the sum of the others.
-        major = mass > 0.75 * total
-        others = jnp.sum(jnp.where(major, 0, mass), -1, keepdims=True) / total
-        near_one = log1p(-jnp.minimum(others, 0.5))
-        return jnp.where(major, near_one, _log_or_impossible(self.weight / total) + leaning)
+        return self._all()[1]
+
+    def log_p_at(self, index: Array) -> Array:
+        """log p of one category, for one law."""
+        return self._entries()(self.weight[index], self.tilt[index])[1]
+
+    def total_of(self, term: Callable[..., Array], *vectors: Array) -> Array:
+        """Σ term(p, log p, *entries) for one law, in one loop."""
+        entry = self._entries()
+        return short.total_of(lambda weight, tilt, *rest: term(*entry(weight, tilt), *rest), *self, *vectors)
 
 
 @functools.partial(jax.jit, static_argnums=1)

@@ -307,17 +307,17 @@ class Dirichlet(ExponentialFamily):
         return short.total_of(lambda a: _entropy_term(a, total, self._dimension), self.concentration)
 
     def _kl(self, other: Self) -> Array:
-        a, c, x = self.concentration, other.concentration, self._mean()
-        step = jnp.where(jnp.all(jnp.abs(c - a) < c), c - a, c)
-        major, gap = jnp.arange(len(a)) == jnp.argmax(a), step - jnp.sum(step) * x
+        a, c, x = self.concentration, other.concentration, self.concentration / short.total(self.concentration)
+        step = jnp.where(short.reduced(jnp.logical_and, lambda a, c: jnp.abs(c - a) < c, a, c), c - a, c)
+        major, gap = jnp.arange(len(a)) == jnp.argmax(a), step - short.total(step) * x
 
         def split(values: Array) -> Pair:
-            return jnp.sum(jnp.where(major, values, 0)), jnp.sum(jnp.where(major, 0, values))
+            return short.total(jnp.where(major, values, 0)), short.total(jnp.where(major, 0, values))
 
         def term(a: Array, c: Array, expected: Array, gap: Array, major: Array) -> Array:
             return jnp.where(major, 0, excess_divergence(c, a)) + deviance(c, expected, gap)
 
-        terms = short.total_of(term, a, c, jnp.sum(c) * x, jnp.where(major, -split(gap)[1], gap), major)
+        terms = short.total_of(term, a, c, short.total(c) * x, jnp.where(major, -split(gap)[1], gap), major)
         return terms + _major_divergence(split(a), split(c), split(c - a)[1])
 
     def _sample(self, key: Array, shape: Shape) -> Array:

@@ -55,7 +55,10 @@ class _Categories(ExponentialFamily):
         return jnp.where(p > 0.75, jnp.sum(jnp.where(p > 0.75, 0, p)), 1 - p)
 
     def _deviance(self, counts: Array, trials: Any, gap: Array | None = None) -> Array:
-        return jnp.sum(count_deviance(counts, trials, self._shares.p, self._shares.log_p, gap))
+        def term(p: Array, log_p: Array, count: Array, *gap: Array) -> Array:
+            return count_deviance(count, trials, p, log_p, *gap)
+
+        return self._shares.total_of(term, counts, *([] if gap is None else [gap]))
 
     def _kl(self, other: Self) -> Array:
         own, theirs = jax.lax.stop_gradient((self._shares, other._shares))
@@ -104,7 +107,7 @@ class Categorical(_Categories):
         return int(np.max(np.asarray(x), where=np.isfinite(np.asarray(x)), initial=0)) + 1
 
     def _log_prob(self, x: Array) -> Array:
-        return self._shares.log_p[x.astype(int)]
+        return self._shares.log_p_at(x.astype(int))
 
     def _log_kernel(self, total: Array, size: Array) -> Array:
         return self._shares.total_of(lambda _, log_p, count: times_log(count, log_p), total)
