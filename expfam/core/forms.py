@@ -109,7 +109,9 @@ class Shares(NamedTuple):
 
     def log_p_at(self, index: Array) -> Array:
         """log p of one category, for one law."""
-        return self._entries()(self.weight[index], self.tilt[index])[1]
+        if len(self.weight) > short.LONGEST:
+            return self.log_p[index]
+        return self.total_of(lambda _, log_p, k: jnp.where(k == index, log_p, 0), jnp.arange(len(self.weight)))
 
     def total_of(self, term: Callable[..., Array], *vectors: Array) -> Array:
         """Σ term(p, log p, *entries) for one law, in one loop."""

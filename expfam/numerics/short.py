@@ -7,13 +7,13 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-_SHORT = 5  # on a batch of Dirichlet densities this is four times as fast
+LONGEST = 5  # on a batch of Dirichlet densities this is four times as fast
 
 
 def reduced(operation: Any, term: Callable[..., Array], *vectors: Array) -> Array:
     """A ufunc's reduction of `term(*entries)`, where `term` is elementwise."""
     length = vectors[0].shape[-1]
-    if not 0 < length <= _SHORT:
+    if not 0 < length <= LONGEST:
         return operation.reduce(term(*vectors), -1)
     return functools.reduce(operation, (term(*(vector[..., i] for vector in vectors)) for i in range(length)))
 
