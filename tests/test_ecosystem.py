@@ -103,7 +103,7 @@ def test_summaries_have_a_row_for_each_scalar():
     )
     assert_allclose(frame.loc["b"], [0.2, stats.beta(1, 4).std(), *special.betaincinv(1, 4, [0.05, 0.95])])
     joint = ef.NormalGamma([0.0, 1.0], 2.0, 3.0, 6.0).summary(labels=["x", "y"]).to_frame()
-    assert list(joint.index) == ["location x", "location y", "spread x", "spread y"]
+    assert list(joint.index) == ["location x", "location y", "precision x", "precision y"]
     assert_allclose(joint["mean"], [0, 1, 0.5, 0.5])
 
 

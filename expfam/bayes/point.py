@@ -10,10 +10,12 @@ from jax import Array
 from expfam.bayes.conjugate import Conjugate, build
 from expfam.core.arrays import inner, widen
 from expfam.core.batched import Batched, Shape
+from expfam.core.describing import tabulate
 from expfam.core.family import ExponentialFamily
 from expfam.core.known import Known
 from expfam.core.parametrized import ArgumentError
 from expfam.core.statistics import Statistics
+from expfam.core.table import Table
 from expfam.numerics.averages import Estimate
 
 
@@ -44,6 +46,17 @@ class Point(Batched):
     @property
     def _dtype(self) -> Any:
         return self.distribution._dtype
+
+    def summary(self, mass: float = 0.95, *, labels: Any = None) -> Table:
+        """A row for each parameter, whose deviation is zero.
+
+        >>> ef.Point(ef.Poisson(2.0)).summary()
+              mean  stddev  2.5%  97.5%
+        rate     2       0     2      2
+        """
+        values = {name: getattr(self.distribution, name) for name in self.distribution._free_names()}
+        parts = {name: (value, jnp.zeros_like(value), value, value) for name, value in values.items()}
+        return tabulate(parts, self._batch_rank, mass, labels)
 
     def __repr__(self) -> str:
         return f"Point({self.distribution!r})"

@@ -11,7 +11,7 @@ from jax import Array
 
 from expfam.core.arrays import as_array, has_no_nan, narrow, shape_of, widen
 from expfam.core.batched import Shape, vectorize
-from expfam.core.describing import describe
+from expfam.core.describing import Columns, columns_of, describe
 from expfam.core.domains import unit_interval
 from expfam.core.errors import at_index, bad_value, failed, spoil
 from expfam.core.highest_density import highest_density
@@ -174,7 +174,8 @@ class Distribution(Law):
     def summary(self, mass: float = 0.95, *, labels: Any = None) -> Table:
         """Mean, deviation and central interval, with a row for each batch element and coordinate.
 
-        The table prints in a terminal and in a notebook, and has `to_frame()`. `labels` name the rows.
+        The table prints in a terminal and in a notebook, and has `to_frame()`. `labels` name the first axis
+        of their length, or are a mapping from axes to names.
 
         >>> ef.Normal([0.0, 10.0], 2.0).summary(labels=["a", "b"])
            mean  stddev      2.5%    97.5%
@@ -182,6 +183,12 @@ class Distribution(Law):
         b    10       2   6.08007  13.9199
         """
         return describe(self, mass, labels)
+
+    #: For a joint law, what each of its `marginals()` is a law of.
+    _part_names: Any = ()
+
+    def _described(self, mass: float) -> dict[str, Columns]:
+        return columns_of(self, mass)
 
     def _facts(self) -> tuple[Any, Any, bool]:
         """The event's rank and shape and whether it is whole, which a support may take parameters to say."""

@@ -29,6 +29,9 @@ class Domain:
     #: Whether the free coordinates are logs or logits, and so have a natural unit.
     logarithmic = True
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
     @property
     def whole(self) -> bool:
         """Whether its members are whole numbers, and so are drawn as integers."""
@@ -154,6 +157,9 @@ class ArrayOf(Domain):
         self.entry, self.event_rank = entry, entry.event_rank + rank
         self.discrete, self.logarithmic = entry.discrete, entry.logarithmic
         self._axes = tuple(range(-rank, 0))
+
+    def __repr__(self) -> str:
+        return f"ArrayOf({self.entry!r}, rank={len(self._axes)})"
 
     def contains(self, x: Any) -> Any:
         return self.entry.contains(x).all(self._axes)

@@ -164,6 +164,7 @@ class MultivariateNormalInverseGamma(_CoefficientsAndNoise):
     [1. 2.] 2.0
     """
 
+    _part_names = "coefficient", "variance"
     loc: Array = parameter(domains.real_vector)
     precision_matrix: Array = parameter(Factored("precision_tril"))
     alpha: Array = parameter(domains.positive)
@@ -207,6 +208,7 @@ class MatrixNormalInverseWishart(TwoDimensions, MatrixDegrees, _CoefficientsAndN
     ((3, 2), (2, 2))
     """
 
+    _part_names = "coefficient", "covariance"
     loc: Array = parameter(domains.real_matrix)
     precision_matrix: Array = parameter(Factored("precision_tril"))
     df: Array = parameter(domains.positive)

@@ -161,6 +161,7 @@ class NormalWishart(_LocationAndMatrix):
     [1.] [[12.]]
     """
 
+    _part_names = "location", "precision"
     _power, _spread_family = 1, Wishart
 
 
@@ -174,4 +175,5 @@ class NormalInverseWishart(_LocationAndMatrix):
     [1.] [[2.]]
     """
 
+    _part_names = "location", "covariance"
     _power, _spread_family = -1, InverseWishart

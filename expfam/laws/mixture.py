@@ -133,6 +133,20 @@ class Mixture(Distribution):
         parts = zip(*(law.marginals() for law in laws), strict=True) if isinstance(laws, tuple) else laws.marginals()
         return tuple(self._with(components=part) for part in parts)
 
+    @property
+    def coordinates(self) -> "Mixture":
+        """For components of one family of vectors, the mixture that each coordinate follows, along a last axis.
+
+        >>> ef.Mixture([0.5, 0.5], ef.Dirichlet([[1.0, 2.0], [3.0, 4.0]])).coordinates[0]
+        Mixture(weights=[0.5, 0.5], components=Beta(alpha=[1, 3], beta=[2, 4]))
+        """
+        rank, scalars = self._batch_rank, self.components.coordinates.broadcast()
+        return Mixture(self.weights[..., None, :], jax.tree.map(lambda x: jnp.swapaxes(x, rank, rank + 1), scalars))
+
+    @property
+    def _part_names(self) -> tuple[str, ...]:
+        return self._kinds()[0]._part_names
+
     def __repr__(self) -> str:
         if not all(isinstance(leaf, Array | np.ndarray) for leaf in self._parts["weights"]):
             return f"Mixture({self._parts})"
