@@ -5,7 +5,6 @@ This module needs matplotlib, the `plot` extra, and is loaded when `ef.plot` is 
 
 from typing import Any
 
-import jax
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,9 +13,10 @@ from matplotlib.ticker import MaxNLocator
 
 import expfam as ef
 from expfam.core.arrays import as_array
+from expfam.core.distribution import as_mass
 
 _POINTS = 400
-_SHOWN_MASS = 0.995
+_TAIL = 0.001  # the mass that a view leaves out on each side
 
 
 def density(law: Any, mass: float | None = 0.95, *, ax: Axes | None = None, **style: Any) -> Axes:
@@ -26,7 +26,8 @@ def density(law: Any, mass: float | None = 0.95, *, ax: Axes | None = None, **st
     'density'
     """
     ax = ax or plt.gca()
-    _draw_law(ax, _single(law), _grid(law), mass, style)
+    view, interval = _extent(_single(law), mass)
+    _draw_law(ax, law, _grid(law, *view), interval, style)
     return _finished(ax)
 
 
@@ -38,18 +39,20 @@ def update(model: Any, *, ax: Axes | None = None) -> Axes:
     """
     ax, posterior = ax or plt.gca(), _single(model.posterior)
     prior = model.prior if isinstance(model.prior, ef.Distribution) else None
-    z = _grid(posterior)
+    (low, high), interval = _extent(posterior, 0.95, _TAIL**2)  # wide, as the likelihood lies to one side
+    z = _grid(posterior, low, high)
     if prior is not None:
         # A vague prior would squeeze the posterior into a line, so it may widen the view only so far.
-        reach = 3 * (z[-1] - z[0])
-        low, high = np.clip(prior.interval(_SHOWN_MASS), z[0] - reach, z[-1] + reach)
-        z = np.union1d(z, np.linspace(min(low, z[0]), max(high, z[-1]), _POINTS))
-        ax.plot(z, prior.prob(z), ls="--", label="prior")
+        reach = high - low
+        wider = np.clip(_extent(prior, None)[0], low - reach, high + reach)
+        z = np.sort(np.append(z[::2], _grid(prior, min(wider[0], low), max(wider[1], high))[::2]))
+        log_prior = np.asarray(prior.log_prob(z))
+        ax.plot(z, np.exp(log_prior), ls="--", label="prior")
         # By Bayes' rule the likelihood is proportional to posterior over prior.
-        log_ratio = np.asarray(posterior.log_prob(z) - prior.log_prob(z))
+        log_ratio = np.asarray(posterior.log_prob(z)) - log_prior
         likelihood = np.exp(log_ratio - np.nanmax(log_ratio))
         ax.plot(z, likelihood / np.trapezoid(likelihood, z), ls=":", lw=2, label="likelihood, scaled")
-    _draw_law(ax, posterior, z, 0.95, {"label": "posterior"})
+    _draw_law(ax, posterior, z, interval, {"label": "posterior"})
     return _finished(ax)
 
 
@@ -63,7 +66,8 @@ def predictive(model: Any, x: Any, *, ax: Axes | None = None, **known: Any) -> A
     law = _single(model if isinstance(model, ef.Distribution) else model.predictive(**known))
     bins: Any = np.arange(x.min() - 0.5, x.max() + 1) if _is_counted(law) and np.ptp(x) < 60 else "auto"
     ax.hist(x, bins, density=True, color="0.82", label="data")
-    _draw_law(ax, law, _grid(law, x.min(), x.max()), None, {"label": "predictive"})
+    (low, high), _ = _extent(law, None)
+    _draw_law(ax, law, _grid(law, min(low, x.min()), max(high, x.max())), None, {"label": "predictive"})
     return _finished(ax)
 
 
@@ -101,8 +105,9 @@ def simplex(law: Any, labels: Any = ("0", "1", "2"), *, ax: Axes | None = None) 
     shares = (cells + 0.2) / (steps + 0.6)  # off the edges, where the density may be infinite
     corners = np.array([[0, 0], [1, 0], [0.5, np.sqrt(0.75)]])
     heights = np.asarray(law.prob(shares))
-    top = np.quantile(heights, 0.9 if np.max(shares[np.argmax(heights)]) > 0.99 else 1) * (1 + 1e-9)
-    ax.tricontourf(*(shares @ corners).T, np.minimum(heights, top), np.linspace(0, top, 13), cmap="Blues")
+    top = np.quantile(heights, 0.9 if np.max(shares[np.argmax(heights)]) > 0.99 else 1)
+    across, up = (shares @ corners).T
+    ax.tricontourf(across, up, np.minimum(heights / top, 0.999), np.linspace(0, 1, 13), cmap="Blues")
     ax.fill(*corners.T, fill=False, color="0.3")
     for corner, label, lift in zip(corners, labels, (-0.07, -0.07, 0.06), strict=True):
         ax.text(corner[0], corner[1] + lift, str(label), ha="center", va="center")
@@ -126,12 +131,13 @@ def shrinkage(raw: Any, posterior: Any, mass: float = 0.95, *, labels: Any = Non
     (dots,) = ax.plot(place, mean, "o", ms=size, label=f"posterior mean and {100 * mass:g}% interval")
     ax.vlines(place, low, high, color=dots.get_color(), alpha=0.4)
     ax.plot(place, raw[order], "x", ms=size, color="0.2", label="raw estimate")
+    ax.set_ymargin(0.2)  # room for the legend
     ax.set_xlabel("groups, by raw estimate")
     if labels is None:
         ax.set_xticks([])
     else:
         ax.set_xticks(place, np.asarray(labels)[order], rotation=45, ha="right")
-    return _finished(ax, from_zero=False)
+    return _finished(ax, from_zero=False, legend="upper left")
 
 
 def regression(model: Any, x: Any, X: Any, mass: float = 0.95, *, ax: Axes | None = None, **known: Any) -> Axes:
@@ -156,35 +162,46 @@ def _single(law: Any) -> Any:
 
 
 def _is_counted(law: Any) -> bool:
-    return np.issubdtype(jax.eval_shape(law.sample, jax.random.key(0)).dtype, np.integer)
+    return law._facts()[2]
 
 
-def _grid(law: Any, low: float = np.inf, high: float = -np.inf) -> np.ndarray:
-    """Points over most of the law's mass, and from `low` to `high`. A heavy tail is cut short."""
-    first, lower, upper, last = np.asarray(law.quantile(0.5 + np.array([-1, -0.5, 0.5, 1]) * _SHOWN_MASS / 2 * 1.004))
+# A law is asked for its quantiles once, and always for as many points, since each new shape compiles again.
+
+
+def _extent(law: Any, mass: float | None, tail: float = _TAIL) -> tuple[tuple[float, float], np.ndarray | None]:
+    """The range that shows most of a law, with a heavy tail cut short, and its central interval of that mass."""
+    tails = np.array([tail, 0.25, 0.25 if mass is None else (1 - float(as_mass(mass, "mass"))) / 2])
+    (first, lower, low), (last, upper, high) = np.asarray(law.quantile(np.stack([tails, 1 - tails])))
     reach = 5 * max(upper - lower, _is_counted(law))
-    low, high = min(low, max(first, lower - reach)), max(high, min(last, upper + reach))
+    view = max(first, lower - reach), min(last, upper + reach)
+    return view, None if mass is None else np.array([low, high])
+
+
+def _grid(law: Any, low: float, high: float) -> np.ndarray:
     points = np.linspace(low, high, _POINTS)
-    return np.unique(np.round(points)) if _is_counted(law) else points
+    return np.round(points) if _is_counted(law) else points
 
 
-def _draw_law(ax: Axes, law: Any, x: np.ndarray, mass: float | None, style: dict[str, Any]) -> None:
-    heights, counted = np.asarray(law.prob(x)), _is_counted(law)
+def _draw_law(ax: Axes, law: Any, x: np.ndarray, interval: np.ndarray | None, style: dict[str, Any]) -> None:
+    heights, counted = np.exp(np.asarray(law.log_prob(x))), _is_counted(law)
+    x, distinct = np.unique(x, return_index=True)
+    heights = heights[distinct]
     dotted = counted and len(x) <= 80
-    (line,) = ax.plot(x, heights, **({"marker": "o", "ms": 4, "ls": "none"} if dotted else {}) | style)
-    low, high = (np.inf, -np.inf) if mass is None else map(float, law.interval(mass))
+    (line,) = ax.plot(x, heights, "o" if dotted else "", **style)
+    low, high = (np.inf, -np.inf) if interval is None else interval
     inside = (x >= low) & (x <= high)
     if dotted:
         ax.vlines(x, 0, heights, color=line.get_color(), lw=np.where(inside, 4, 1), alpha=0.4)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    elif mass is not None:
+    elif interval is not None:
         ax.fill_between(x, heights, where=inside.tolist(), color=line.get_color(), alpha=0.2, lw=0)
     ax.set_ylabel("probability" if counted else "density")
 
 
-def _finished(ax: Axes, from_zero: bool = True) -> Axes:
+def _finished(ax: Axes, from_zero: bool = True, legend: Any = "best") -> Axes:
     if from_zero:
-        ax.set_ylim(bottom=0, top=1.06 * ax.dataLim.y1, auto=None)
+        tallest = max(other.dataLim.y1 for other in ax.get_shared_y_axes().get_siblings(ax))
+        ax.set_ylim(bottom=0, top=1.06 * tallest, auto=None)
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False)
+        ax.legend(loc=legend, frameon=False)
     return ax
