@@ -8,7 +8,7 @@ import expfam as ef
 
 def strike_durations():
     days = strikes.load_pandas().data.duration
-    print(f"Durations of {len(days)} US manufacturing strikes, 1968-1976 (Kennan, 1985)\n")
+    print(f"Durations of {len(days)} US manufacturing strikes (Bureau of Labor Statistics; Kennan, 1985)\n")
     print("Maximum likelihood:", ef.Exponential.fit(days), "and", ef.Gamma.fit(days))
 
     model = ef.Conjugate(ef.Exponential, ef.Gamma(1.0, 30.0)).update(days)
@@ -26,18 +26,18 @@ def strike_durations():
 
 def cancer_rates():
     counties = cancer.load_pandas().data
-    deaths, women = counties.cancer, counties.population
-    print(f"Breast cancer deaths in {len(counties)} counties, 1950-1969 (Rice, Mathematical Statistics)\n")
-    print(f"Pooled rate: {1000 * ef.Poisson.fit(deaths, exposure=women).rate:.2f} per 1,000 women.")
+    cases, people = counties.cancer, counties.population
+    print(f"Breast cancer in {len(counties)} counties (Rice, Mathematical Statistics and Data Analysis)\n")
+    print(f"Pooled rate: {1000 * ef.Poisson.fit(cases, exposure=people).rate:.2f} per 1,000.")
 
     start = ef.Conjugate(ef.Poisson, ef.Gamma(20.0, 6000.0))
-    separate = start.observe(deaths, exposure=women)  # one model for each county, in one call
+    separate = start.observe(cases, exposure=people)  # one model for each county, in one call
     rate, (low, high) = separate.posterior.mean(), separate.posterior.interval(0.95)
-    print("\n    women  deaths   raw rate   posterior mean and 95% interval, per 1,000")
+    print("\npopulation   cases   raw rate   posterior mean and 95% interval, per 1,000")
     for i in np.linspace(0, len(counties) - 1, 5).astype(int):
-        raw = 1000 * deaths[i] / women[i]
+        raw = 1000 * cases[i] / people[i]
         estimate = f"{1000 * rate[i]:.2f}  ({1000 * low[i]:.2f} to {1000 * high[i]:.2f})"
-        print(f"{women[i]:9.0f} {deaths[i]:7.0f} {raw:10.2f}   {estimate}")
+        print(f"{people[i]:10.0f} {cases[i]:7.0f} {raw:10.2f}   {estimate}")
 
     factor = separate.log_evidence().sum() - separate.pool().log_evidence()
     verdict = "differ" if factor > 0 else "share one rate"
