@@ -5,8 +5,7 @@ from typing import Any
 
 from expfam import precision  # isort: skip
 
-from expfam import testing
-from expfam import meta
+from expfam import meta, testing
 from expfam.bayes import coordinatewise, linked, mixed, pairs
 from expfam.bayes.comparison import Comparison, compare
 from expfam.bayes.conjugate import Conjugate

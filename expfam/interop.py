@@ -159,7 +159,7 @@ def to_numpyro(law: Any) -> Any:
 
     if type(law) is ef.Poisson:
         return distributions.Poisson(law.mean())
-    if type(law) is ef.NegativeBinomial:  # NumPyro's chance is that of a failure
+    if type(law).__name__ == "NegativeBinomial":  # NumPyro's chance is that of a failure
         return distributions.NegativeBinomialLogits(law.successes, -law.logits)
     if type(law).__name__.startswith("independent("):
         return to_numpyro(law.coordinates).to_event(1)

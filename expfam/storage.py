@@ -43,11 +43,12 @@ def save(path: str | os.PathLike, obj: Any) -> None:
     """
     arrays: dict[str, Any] = {}
     header = json.dumps({"version": FORMAT_VERSION, "object": _describe(obj, arrays)})
+    arrays[_HEADER] = np.frombuffer(header.encode(), np.uint8)
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
     try:
         with draft.open("xb") as file:
-            np.savez(file, **arrays | {_HEADER: np.frombuffer(header.encode(), np.uint8)})
+            np.savez(file, **arrays)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
@@ -86,7 +87,7 @@ def load(path: str | os.PathLike, *families: type | Iterable[type], **named: typ
         raise ValueError(f"{path} is damaged: {error!r}") from None
 
 
-def _subclasses(base: type) -> Iterator[type]:
+def _subclasses(base: Any) -> Iterator[type]:
     for cls in base.__subclasses__():
         yield cls
         yield from _subclasses(cls)

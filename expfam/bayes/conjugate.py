@@ -1,8 +1,9 @@
 """A likelihood with a prior: what every such model offers, whatever kind of prior it has."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -300,7 +301,8 @@ class Conjugate(Model):
         raise NotImplementedError
 
 
-class _Averaged(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Averaged:
     """`expectation` for one element. It compares equal for the same `f`, whose compilation is then reused."""
 
     f: Callable[[Any], Any]

@@ -258,7 +258,7 @@ class Algebra(Distribution):
         theta, structure = jax.tree.flatten(_floats(centred._natural()))
 
         def along_x(entry: Array) -> Array:
-            return centred._partition(structure.unflatten([*theta[:position], entry, *theta[position + 1 :]]))
+            return centred._partition(jax.tree.unflatten(structure, [*theta[:position], entry, *theta[position + 1 :]]))
 
         return jax.hessian(along_x)(theta[position])
 

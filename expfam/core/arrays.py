@@ -19,7 +19,7 @@ def as_array(value: Any, name: str = "x") -> Any:
     if isinstance(value, list | tuple) and value and isinstance(_first_entry(value), Array):
         return jnp.asarray(value)
     if isinstance(value, np.ma.MaskedArray):
-        return value.astype(np.result_type(value, np.float32)).filled(np.nan)
+        return np.ma.filled(value.astype(np.result_type(value, np.float32)), np.nan)
     try:
         array = np.asarray(value)
         if array.dtype.kind in "fiubc":
@@ -78,7 +78,7 @@ def narrow(tree: Any, dtype: Any) -> Any:
 
 def inner(a: Any, b: Any) -> Array:
     """⟨a, b⟩ over two trees of one structure."""
-    terms = jax.tree.leaves(jax.tree.map(lambda u, v: jnp.sum(u * v), a, b))
+    terms: list[Array] = jax.tree.leaves(jax.tree.map(lambda u, v: jnp.sum(u * v), a, b))
     return sum(terms[1:], terms[0])
 
 

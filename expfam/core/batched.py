@@ -5,7 +5,7 @@ Every leaf starts with all the batch axes, so `vmap`, `scan` and indexing treat 
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 import jax
@@ -42,7 +42,7 @@ class Batched:
         )
 
     @classmethod
-    def _assemble(cls, parts: dict[str, Any], static: Hashable = ()) -> Self:
+    def _assemble(cls, parts: dict[str, Any], static: Any = ()) -> Self:
         made = object.__new__(cls)
         made.__dict__.update(_parts=parts, _static=static)
         return made

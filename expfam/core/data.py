@@ -50,7 +50,8 @@ def read_rows(
     """
     given = {**data, **known}
     given |= {name: (value, 0) for name, value in (("weights", weights), ("where", where)) if value is not None}
-    columns, hidden = {}, []
+    columns: dict[str, Any] = {}
+    hidden: list[Any] = []
     for name, (value, rank) in given.items():
         columns[name] = as_array(value, name)
         if len(shape_of(columns[name])) < rank + (name in data and not single):

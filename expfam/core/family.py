@@ -292,7 +292,7 @@ def like_statistic(family: type[Algebra], dimension: int, values: Any, name: str
     for leaf, own in zip(leaves, shapes, strict=True):
         if own.ndim and shape_of(leaf)[-own.ndim :] != own.shape:
             raise ValueError(f"{name} has a part of shape {shape_of(leaf)}, which does not end in {own.shape}")
-    return structure.unflatten(leaves), tuple(own.ndim for own in shapes)
+    return jax.tree.unflatten(structure, leaves), tuple(own.ndim for own in shapes)
 
 
 def _leaves_like(structure: Any, values: Any, name: str) -> list[Any]:
@@ -370,7 +370,7 @@ def _from_moments(member: Algebra, known: tuple[str, ...], moments: Any, count: 
 
 def _summarize(family: type[Algebra], x: Any, options: dict[str, Any], with_base: bool) -> Statistics:
     def step(data: tuple, options: dict[str, Any], start: Statistics | None) -> Statistics:
-        rows, dimension = read_data(family, *data, options, start and start._static[1])  # type: ignore[arg-type]
+        rows, dimension = read_data(family, data[0], options, None if start is None else start._static[1])
         return accumulate(Summarizer(family, dimension, with_base), rows, start, fixed={})
 
     return fold(step, (x,), options, None)

@@ -37,7 +37,7 @@ class Statistics(Summary):
     #   known     the known values; the unit, for one that varied
 
     @classmethod
-    def _blank(cls, family: type[Algebra], dimension: int, known: Collection[str]) -> Self:
+    def _blank(cls, family: Any, dimension: int, known: Collection[str]) -> Self:
         """No data. It is made on the host, so that building a model compiles nothing."""
         total = jax.tree.map(lambda leaf: np.zeros(leaf.shape), family._outline(dimension)[2])
         parts = dict.fromkeys(("count", "size", "log_base"), np.zeros(())) | {"total": total}

@@ -127,7 +127,7 @@ class Summarizer(NamedTuple):
         held = groups.spread(fixed) | by_row
         if not held and self._suits_wide_batch(template, groups) and len(columns["x"]) == len(weights):
             sums = pivoted_sums(template, columns["x"], weights)
-            parts = sums | {"log_base": sums["count"] * _constant_base(template), "known": {}}
+            parts: dict[str, Any] = sums | {"log_base": sums["count"] * _constant_base(template), "known": {}}
             made = Statistics._assemble(parts, (family, self.dimension))
             return made._spoilt_unless(all_of(jnp.isfinite, sums["total"]))
 
@@ -156,6 +156,7 @@ class Summarizer(NamedTuple):
         spread = held.get(family._named("scale") or "")
         sizes = weights * each(Algebra._size) if spread is None else weights / spread**2
         counts = {"count": weights} | ({"size": sizes} if spread is not None or family._named("size") else {})
+        statistic: Callable[..., Any]
         if family._has_pivot():
             y = each(family._coordinate, x) - family._place(held.get(family._named("location") or "", 0.0))
             sums, first = groups.sum((counts, _weighted(sizes, y)))

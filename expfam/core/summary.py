@@ -33,7 +33,8 @@ class Summary(Batched):
         raise NotImplementedError
 
     def _check_compatible(self, other: Self) -> None:
-        if jax.tree.structure(self) != jax.tree.structure(other) or any(
+        structure: Any = jax.tree.structure(self)
+        if structure != jax.tree.structure(other) or any(
             shape_of(a)[self._batch_rank :] != shape_of(b)[other._batch_rank :]
             for a, b in zip(jax.tree.leaves(self), jax.tree.leaves(other), strict=True)
         ):

@@ -42,7 +42,7 @@ class Groups(NamedTuple):
         wide = jnp.concatenate([leaf.reshape(len(leaf), w) for leaf, w in zip(leaves, widths, strict=True)], 1)
         sums = jax.ops.segment_sum(wide, self.codes, self.shape[0], mode="promise_in_bounds")
         pieces = zip(jnp.split(sums, np.cumsum(widths)[:-1], 1), leaves, strict=True)
-        return structure.unflatten([piece.reshape(self.shape + leaf.shape[1:]) for piece, leaf in pieces])
+        return jax.tree.unflatten(structure, [piece.reshape(self.shape + leaf.shape[1:]) for piece, leaf in pieces])
 
     def max(self, values: Array) -> Array:
         return jax.ops.segment_max(values, self.codes, self.shape[0]) if self.shape else jnp.max(values, 0)
@@ -157,7 +157,7 @@ def _row_checks(plan: _Plan, row: dict[str, Array]) -> dict[tuple[str, str], Arr
     return checks
 
 
-def _summarize(plan: _Plan, columns: dict[str, Any], fixed: Any, window: Array | None) -> Any:
+def _summarize(plan: _Plan, window: Array | None, columns: dict[str, Any], fixed: Any) -> Any:
     columns, fixed = _aligned(plan, columns, fixed)
     ranks = dict(plan.ranks)
     batch_rank = columns[plan.ranks[0][0]].ndim - plan.ranks[0][1] - 1
@@ -170,7 +170,7 @@ def _summarize(plan: _Plan, columns: dict[str, Any], fixed: Any, window: Array |
         position = jnp.arange(length, dtype=jnp.int32 if length < 2**31 else int)
         visible = jnp.ones(length, bool) if window is None else (position >= window[0]) & (position < window[1])
         visible &= columns["where"] != 0 if "where" in columns else True
-        checks = {name: good for (name, _), good in _row_checks(plan, columns).items()}
+        checks: dict[str, Any] = {name: good for (name, _), good in _row_checks(plan, columns).items()}
         weights = spoil(widen(columns.pop("weights", jnp.ones(1))), checks.get("weights", True))
         weights = jnp.where(visible, jnp.where(checks.get("where", True), weights, jnp.nan), -1)
         columns.pop("where", None)
@@ -188,7 +188,7 @@ def _summarize(plan: _Plan, columns: dict[str, Any], fixed: Any, window: Array |
 
 @functools.partial(jax.jit, static_argnums=0)
 def _absorb(plan: _Plan, total: Any, columns: dict[str, Any], fixed: Any, window: Any) -> tuple[Any, Array]:
-    return _added(total, _summarize(plan, columns, fixed, window))
+    return _added(total, _summarize(plan, window, columns, fixed))
 
 
 def _added(total: Any, summary: Any) -> tuple[Any, Array]:
@@ -208,7 +208,7 @@ def _absorb_whole(plan: _Plan, block: int, total: Any, columns: dict[str, Any], 
         leaves, structure = jax.tree.flatten((columns, fixed))
         axes = [range(1, jnp.ndim(columns[name]) - ranks[name]) for name in sorted(columns)]
         summary = call_sharded(
-            lambda *leaves: _summarize(plan, *structure.unflatten(leaves), None),
+            lambda *leaves: _summarize(plan, None, *jax.tree.unflatten(structure, leaves)),
             leaves,
             axes + [range(0)] * (len(leaves) - len(axes)),
             max(plan.batch_rank + (plan.num_groups is not None), plan.fixed_rank),
@@ -262,9 +262,9 @@ def _explanation(plan: _Plan, rows: Rows, long: list[str], block: int, fixed: An
     )
 
 
-def _reduced_to(good: np.ndarray, shape: Shape) -> np.ndarray:
+def _reduced_to(good: Any, shape: Shape) -> Any:
     """Flags over (rows, *batch), gathered to the axes that one column has."""
     if not shape:
-        return good.all()  # type: ignore[return-value]
+        return good.all()
     good = good.all(tuple(range(1, 1 + good.ndim - len(shape))))
     return good.all(tuple(axis for axis, size in enumerate(shape) if size == 1), keepdims=True)
