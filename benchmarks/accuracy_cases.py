@@ -303,7 +303,7 @@ LAWS = [
     Law(
         "VonMises",
         "loc concentration",
-        list(product([1.5], SIZES)),
+        list(product([0.5], SIZES)),
         lambda m, k: [m + t for t in angles(k)],
         lambda m, k, x: k * mp.cos(x - m) - e.sphere_partition(2, k),
         lambda m, k: e.sphere_partition(2, k) - k * e.sphere_cosine(2, k),

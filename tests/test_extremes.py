@@ -137,17 +137,16 @@ def test_float32_arrays_are_answered_to_float32():
 
 
 WITHOUT_X64 = """
-from benchmarks import accuracy, accuracy_cases as cases
-law, pair = (next(c for c in both if c.name in ("Beta", "Gamma-Gamma")) for both in (cases.LAWS, cases.CONJUGATE_PAIRS))
-sweep, evidence = accuracy.sweeps_of_law(law, ["log_prob"])["log_prob"], accuracy.sweeps_of_pair(pair)[0]
-found = accuracy.ours(law, "log_prob", sweep)
-assert found.dtype == "float32"
-print(sweep.digits(found)[sweep.within(30, 1e4)].min())
-print(evidence.worst(accuracy.ours_of_pair(pair, evidence.cases)[0])[1])
+import numpy as np, expfam as ef
+density = ef.Beta(np.array(1e4), 1e4).log_prob(0.5078125)
+model = ef.Conjugate(ef.Gamma, ef.Gamma(2.0, 3.0), concentration=1e4).update(np.array([1.0, 1.015625]))
+print(density.dtype, float(density), float(model.log_evidence()))
 """
 
 
 def test_large_concentrations_without_64_bit_mode():
     command, environment = [sys.executable, "-W", "error", "-c", WITHOUT_X64], os.environ | {"JAX_ENABLE_X64": "0"}
-    output = subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[1], text=True)
-    assert np.all(np.array(output.split(), float) > [4, 4]), output
+    dtype, *found = subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[1], text=True).split()
+    evidence = accuracy_cases.rate_evidence(*lifted([2, 3, 1e4, 1, [1, 1.015625]]))
+    assert dtype == "float32"
+    assert_allclose(np.array(found, float), [stats.beta(1e4, 1e4).logpdf(0.5078125), float(evidence)], rtol=1e-5)
