@@ -8,6 +8,8 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
 from matplotlib.ticker import MaxNLocator
 
@@ -187,7 +189,9 @@ def _draw_law(ax: Axes, law: Any, x: np.ndarray, interval: np.ndarray | None, st
     x, distinct = np.unique(x, return_index=True)
     heights = heights[distinct]
     dotted = counted and len(x) <= 80
-    (line,) = ax.plot(x, heights, "o" if dotted else "", **style)
+    if dotted:
+        style = {"marker": "o", "markersize": 4, "linestyle": "none"} | normalize_kwargs(style, Line2D)
+    (line,) = ax.plot(x, heights, **style)
     low, high = (np.inf, -np.inf) if interval is None else interval
     inside = (x >= low) & (x <= high)
     if dotted:

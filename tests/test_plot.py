@@ -16,7 +16,7 @@ def drawn(ax, label):
 
 def test_density_shades_its_interval_on_the_given_axes():
     _, (ax, other) = plt.subplots(2)
-    assert ef.plot.density(ef.Normal(3.0, 2.0), 0.8, ax=ax, label="law") is ax
+    assert ef.plot.density(ef.Normal(3.0, 2.0), 0.8, ax=ax, label="law", ls="--") is ax
     x, height = drawn(ax, "law")
     assert_allclose(height, stats.norm(3, 2).pdf(x))
     shaded = ax.collections[0].get_paths()[0].vertices[:, 0]
