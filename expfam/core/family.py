@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from expfam.core import fitting
+from expfam.core import building, divergences, fitting
 from expfam.core.algebra import Algebra
-from expfam.core.arrays import all_of, as_array, shape_of, widen
+from expfam.core.arrays import all_of, as_array, shape_of
 from expfam.core.batched import vectorize
 from expfam.core.errors import FitError, at_index, failed, spoil
 from expfam.core.known import Known
@@ -20,9 +20,6 @@ from expfam.core.statistics import Statistics
 from expfam.core.streams import fold
 from expfam.core.summarizing import (
     Summarizer,
-    check_known,
-    checked_aggregates,
-    from_aggregates,
     read_data,
     stated_dimension,
 )
@@ -42,7 +39,7 @@ def _batched_in_x(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _batched_in_theta(function: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: "ExponentialFamily", theta: Any) -> Array:
-        theta, ranks = like_statistic(type(self), self._dimension, theta, "theta")
+        theta, ranks = building.like_statistic(type(self), self._dimension, theta, "theta")
         return self._map(function, theta, ranks=(ranks,))
 
     return method
@@ -133,7 +130,7 @@ class ExponentialFamily(Algebra):
         >>> print(ef.Normal(0.0, 1.0).kl_divergence(ef.Normal(2.0, 1.0)))
         2.0
         """
-        return self._against(_kl, other)
+        return self._against(divergences.kl, other)
 
     def cross_entropy(self, other: Self) -> Array:
         """−E[log other(x)] = entropy + KL.
@@ -141,7 +138,7 @@ class ExponentialFamily(Algebra):
         >>> print(ef.Exponential(1.0).cross_entropy(ef.Exponential(1.0)))
         1.0
         """
-        return self._against(_cross_entropy, other)
+        return self._against(divergences.cross_entropy, other)
 
     def log_likelihood(self, statistics: Statistics) -> Array:
         """log p(D | θ) = Σ log h + ⟨θ, φ(D)⟩ − N A(θ), over the broadcast batch.
@@ -172,11 +169,11 @@ class ExponentialFamily(Algebra):
         Gamma(concentration=1, rate=1)
         """
         u, dimension = as_array(u, "u"), stated_dimension(cls, known)
-        held, length = _known(cls, known), (shape_of(u) or (-1,))[-1]
+        held, length = building.held_known(cls, known), (shape_of(u) or (-1,))[-1]
         candidates = range(cls._dimension_of_statistic(u) and 1, length + 2) if dimension is None else [dimension]
         for dimension in candidates:
             if sum(cls._free_sizes(dimension, held._parts).values()) == length:
-                return evaluate(_at_free(dimension), (0, 1), held, u)
+                return evaluate(building.bound(building.at_free, dimension), (0, 1), held, u)
         raise ValueError(f"u has shape {shape_of(u)}, whose last axis is not as long as {cls.__name__} needs")
 
     @classmethod
@@ -186,7 +183,7 @@ class ExponentialFamily(Algebra):
         >>> ef.Normal.from_natural((2.0, -0.5))
         Normal(loc=2, scale=1)
         """
-        members = _from_statistic(cls, _at_natural, theta, "theta", known)
+        members = building.from_statistic(cls, building.at_natural, theta, "theta", known)
         if failed(_any_failure(members)):
             place = at_index(fitting.failures(members))
             raise ValueError(f"theta{place} is not the natural parameter of any {cls.__name__}")
@@ -199,7 +196,7 @@ class ExponentialFamily(Algebra):
         >>> ef.Beta.from_mean_parameters(ef.Beta(2.0, 5.0).mean_parameters())
         Beta(alpha=2, beta=5)
         """
-        members = _from_statistic(cls, _at_mean, mu, "mu", known)
+        members = building.from_statistic(cls, building.at_mean, mu, "mu", known)
         if strict and failed(_any_failure(members)):
             raise FitError(f"mu{at_index(fitting.failures(members))} is not the mean of φ under any {cls.__name__}")
         return members
@@ -235,8 +232,8 @@ class ExponentialFamily(Algebra):
         moments = mean is not None and variance is not None and cls._has_pivot()
         if moments == (total is not None) or (not moments and (mean is not None or variance is not None)):
             raise ValueError("give total, or for a Gaussian both mean and variance")
-        build, values = (_from_moments, (mean, variance)) if moments else (_from_totals, total)
-        made = _from_statistic(cls, build, values, "total", known, as_array(count, "count"), exact=True)
+        build, values = (building.of_moments, (mean, variance)) if moments else (building.of_totals, total)
+        made = building.from_statistic(cls, build, values, "total", known, as_array(count, "count"), exact=True)
         if failed(jnp.any(jnp.isnan(made.count))):
             raise ValueError(f"no data of {cls.__name__} have the count and total{at_index(jnp.isnan(made.count))}")
         return made
@@ -271,7 +268,7 @@ class ExponentialFamily(Algebra):
             raise ValueError(f"other must be a {type(self).__name__} of the same event shape, but is {other!r}")
         if not any(self._parameters[name].known for name in self._parts):
             return self._map(function, other)
-        if failed(_known_differ(self, other)):
+        if failed(divergences.known_differ(self, other)):
             raise ValueError(f"{self!r} and {other!r} differ in a known parameter, so they are of different families")
         return self._map(function, other)
 
@@ -283,89 +280,6 @@ def check_statistics(family: type, statistics: Any, dimension: int | None) -> No
         )
     if statistics.family is not family or dimension not in (None, statistics._static[1]):
         raise ValueError(f"statistics {statistics._kind()} do not fit this {family.__name__}")
-
-
-def like_statistic(family: type[Algebra], dimension: int, values: Any, name: str) -> tuple[Any, Any]:
-    """Values in the structure of φ, checked to end in its shapes, and the rank of each."""
-    shapes, structure = jax.tree.flatten(family._outline(dimension)[2])
-    leaves = [as_array(leaf, name) for leaf in _leaves_like(structure, values, name)]
-    for leaf, own in zip(leaves, shapes, strict=True):
-        if own.ndim and shape_of(leaf)[-own.ndim :] != own.shape:
-            raise ValueError(f"{name} has a part of shape {shape_of(leaf)}, which does not end in {own.shape}")
-    return jax.tree.unflatten(structure, leaves), tuple(own.ndim for own in shapes)
-
-
-def _leaves_like(structure: Any, values: Any, name: str) -> list[Any]:
-    if structure.num_nodes == 1:
-        return [values]
-    if isinstance(values, list | tuple) and len(values) == structure.num_leaves == structure.num_nodes - 1:
-        return list(values)
-    if shape_of(values)[-1:] == (structure.num_leaves,) == (structure.num_nodes - 1,):
-        return [values[..., i] for i in range(structure.num_leaves)]  # flattened, as the Fisher information is
-    try:
-        return structure.flatten_up_to(values)
-    except ValueError:
-        raise ValueError(f"{name} must have the structure of φ, which is {structure}") from None
-
-
-def _known(family: type[Algebra], known: dict[str, Any]) -> Known:
-    check_known(family, known)
-    return Known.of(family, known)
-
-
-def _member(dimension: int, known: Known) -> Any:
-    return known._static._template(dimension)._with(**known._parts)
-
-
-def _from_statistic(
-    family: type[Algebra],
-    build: Callable[..., Any],
-    values: Any,
-    name: str,
-    known: dict[str, Any],
-    *more: Any,
-    exact: bool = False,
-) -> Any:
-    dimension = stated_dimension(family, known)
-    if dimension is None:
-        structure = jax.tree.structure(family._outline(2)[2])
-        dimension = family._dimension_of_statistic([as_array(v, name) for v in _leaves_like(structure, values, name)])
-    values, ranks = like_statistic(family, dimension, values, name)
-    arguments = (_known(family, known), values, *more)
-    return evaluate(_bound(build, dimension), (0, ranks, *[0] * len(more)), *(widen(arguments) if exact else arguments))
-
-
-@functools.cache
-def _bound(build: Callable[..., Any], dimension: int) -> Callable[..., Any]:
-    """`build` on a member that holds the known values. It is cached, so that its compilation is too."""
-    return lambda known, *values: build(_member(dimension, known), tuple(known._parts), *values)
-
-
-def _at_free(dimension: int) -> Callable[..., Any]:
-    return _bound(_from_free, dimension)
-
-
-def _from_free(member: Algebra, known: tuple[str, ...], u: Array) -> Algebra:
-    return member._at_free(u, known)
-
-
-def _at_natural(member: Algebra, known: tuple[str, ...], theta: Any) -> Algebra:
-    if any(not member._parameters[name].known for name in known):
-        raise ValueError(f"theta determines {' and '.join(member._free_names())}, so none of them may be given")
-    return fitting.at_natural(member, theta)
-
-
-def _at_mean(member: Algebra, known: tuple[str, ...], mean: Any) -> Algebra:
-    return fitting.most_likely(from_aggregates(member, known, jnp.ones(()), mean))
-
-
-def _from_totals(member: Algebra, known: tuple[str, ...], total: Any, count: Array) -> Statistics:
-    return checked_aggregates(from_aggregates(member, known, count, total))
-
-
-def _from_moments(member: Algebra, known: tuple[str, ...], moments: Any, count: Array) -> Statistics:
-    mean, variance = moments
-    return checked_aggregates(from_aggregates(member, known, count, (jnp.zeros_like(mean), count * variance), mean))
 
 
 def _summarize(family: type[Algebra], x: Any, options: dict[str, Any], with_base: bool) -> Statistics:
@@ -385,28 +299,6 @@ def _fit(statistics: Statistics) -> tuple[Any, Array]:
 @jax.jit
 def _any_failure(members: Algebra) -> Array:
     return jnp.any(fitting.failures(members))
-
-
-def _same_known(p: Algebra, q: Algebra) -> Array:
-    own, others = ({n: held for n, held in d._parts.items() if d._parameters[n].known} for d in (p, q))
-    return all_of(lambda a, b: ~(jnp.abs(a - b) > 0), own, others)
-
-
-@jax.jit
-def _known_differ(p: Algebra, q: Algebra) -> Array:
-    return ~jnp.all(vectorize(_same_known, (p, q)))
-
-
-def _kl(p: Algebra, q: Algebra) -> Array:
-    divergence = p._kl(q)
-    # Rounding must not show through at the minimum, yet the derivatives there are wanted.
-    at_least = (divergence < 0) | all_of(jnp.equal, p, q)
-    divergence = jnp.where(at_least, divergence - jax.lax.stop_gradient(divergence), divergence)
-    return spoil(divergence, _same_known(p, q))
-
-
-def _cross_entropy(p: Algebra, q: Algebra) -> Array:
-    return p._entropy() + _kl(p, q)
 
 
 def _log_likelihood(member: Algebra, statistics: Statistics) -> tuple[Array, Array]:

@@ -64,10 +64,11 @@ class Law(Parametrized):
                 mean, spread = self._mean(), jnp.sqrt(self._variance())
             else:  # about the mode, from the sums in hand
                 mean, spread = guess, jnp.sqrt(integrator.expect(lambda x: (x - integrator.mode) ** 2)[0])
+            high = jnp.where(spread == 0, jnp.round(mean), support.high)  # a law that is sure has one value
             spread = jnp.where(jnp.isfinite(spread), spread, 1)
             guess = mean + spread * jax.scipy.special.ndtri(jnp.clip(p, 1e-300, 1 - 1e-7))
             guess = jnp.where(jnp.isfinite(guess), guess, self._example())
-            return invert_steps(lambda k: self._all_tails(k, tails), p, support.low, support.high, guess, spread)
+            return invert_steps(lambda k: self._all_tails(k, tails), p, support.low, high, guess, spread)
         log_density = self._log_prob if self._overrides("_tails", Law) else self._log_shape
         return invert_tails(lambda x: (*tails(x), log_density(x) - offset), p, q, support.low, support.high, guess)
 

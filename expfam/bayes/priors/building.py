@@ -14,9 +14,9 @@ from expfam.bayes.priors.named import Named, find_match
 from expfam.bayes.priors.numerical import Numerical, in_full
 from expfam.core.arrays import all_of, as_array, has_no_nan, shape_of
 from expfam.core.batched import Shape, broadcast_shapes, spread
+from expfam.core.building import like_statistic
 from expfam.core.distribution import as_shape
 from expfam.core.errors import at_index, failed
-from expfam.core.family import like_statistic
 from expfam.core.fitting import most_likely
 from expfam.core.parametrized import ArgumentError
 from expfam.core.summarizing import stated_dimension

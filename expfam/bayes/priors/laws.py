@@ -14,10 +14,10 @@ from expfam.bayes.priors.kernel import Kernel, View
 from expfam.core import domains
 from expfam.core.arrays import all_of, has_no_nan, select
 from expfam.core.batched import Shape, vectorize
+from expfam.core.building import like_statistic
 from expfam.core.describing import Columns
 from expfam.core.distribution import Distribution, as_mass, as_values
 from expfam.core.errors import FitError, at_index, failed, spoil
-from expfam.core.family import like_statistic
 from expfam.core.fitting import at_natural
 from expfam.core.law import Law
 from expfam.numerics.averages import Estimate
