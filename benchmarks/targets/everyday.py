@@ -17,7 +17,7 @@ def _draws(rng):
         "Beta": ((2.5, 6.0), lambda: rng.beta(2.5, 6.0, SIZE)),
         "Dirichlet": ((shares,), lambda: rng.dirichlet(shares, SIZE // 4)),
         "Poisson": ((37.0,), lambda: rng.poisson(37.0, SIZE)),
-        "Binomial": ((120.0, 0.3), lambda: rng.binomial(120, 0.3, SIZE)),
+        "Binomial": ((120, 0.3), lambda: rng.binomial(120, 0.3, SIZE)),
     }
     for name, (parameters, with_numpy) in cases.items():
         shape = (SIZE // 4 if name == "Dirichlet" else SIZE,)
@@ -32,7 +32,10 @@ def _draws(rng):
             lambda m, k, *v, s=shape, law=law: law(m, *v).sample(k, s), key, *parameters, only=["NumPyro"]
         )
         peers |= in_jax_peers(
-            lambda m, k, *v, s=shape, law=law: law(m, *v).sample(s, k), key, *parameters, only=["TFP"]
+            lambda m, k, *v, s=shape, law=law: law(m, *(1.0 * x for x in v)).sample(s, k),
+            key,
+            *parameters,
+            only=["TFP"],
         )
         options = {"rtol": 0.02, "digest": lambda x: (np.mean(np.asarray(x), 0), np.std(np.asarray(x), 0))}
         yield Workload(f"1e6 {name} draws, against JAX peers", ours, peers, 3, **options)

@@ -11,7 +11,7 @@ from expfam.bayes.conjugate import Conjugate, build
 from expfam.bayes.pair import Pair, call, find_pair
 from expfam.bayes.predictive import Predictive
 from expfam.core.algebra import Algebra
-from expfam.core.arrays import add, has_no_nan, inner, select
+from expfam.core.arrays import add, has_no_nan, inner
 from expfam.core.averaging import average_under
 from expfam.core.batched import Shape, vectorize
 from expfam.core.distribution import Distribution
@@ -21,7 +21,7 @@ from expfam.core.known import Known
 from expfam.core.parametrized import ArgumentError
 from expfam.core.statistics import Statistics
 from expfam.numerics.averages import Estimate
-from expfam.numerics.control import where_needed
+from expfam.numerics.control import corrected, where_needed
 from expfam.numerics.elementary import log
 
 
@@ -63,8 +63,7 @@ def _update(pair: Pair, prior: Any, statistics: Statistics) -> _Update:
 
 def _exactly(condition: Array, exact: Any, computed: Any) -> Any:
     """`exact` where the condition holds, with the derivatives of `computed` throughout."""
-    stop = jax.lax.stop_gradient
-    return select(condition, jax.tree.map(lambda e, c: stop(e) + (c - stop(c)), exact, computed), computed)
+    return jax.tree.map(lambda e, c: corrected(condition, e, c), exact, computed)
 
 
 def _log_evidence(pair: Pair, prior: Any, statistics: Statistics) -> Array:
@@ -72,7 +71,7 @@ def _log_evidence(pair: Pair, prior: Any, statistics: Statistics) -> Array:
     prior, posterior, origin = _update(pair, prior, statistics)
     z = jax.lax.stop_gradient(posterior._held_centre())
     log_likelihood = statistics._log_likelihood(pair.member(statistics._member(), z), origin)
-    value = log_likelihood + (prior._log_prob(z) - posterior._log_prob(z))
+    value = log_likelihood + prior._log_ratio(posterior, z)
     if statistics._member().support.discrete and prior._overrides("_log_nearly_sure", Algebra):
         exact = _if_nearly_sure(pair, *jax.lax.stop_gradient((prior, statistics, value)))
         value = _exactly(jnp.isfinite(value), exact, value)

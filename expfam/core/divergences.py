@@ -8,6 +8,7 @@ from expfam.core.algebra import Algebra
 from expfam.core.arrays import all_of
 from expfam.core.batched import vectorize
 from expfam.core.errors import spoil
+from expfam.numerics.control import corrected
 
 
 def _same_known(p: Algebra, q: Algebra) -> Array:
@@ -24,7 +25,7 @@ def kl(p: Algebra, q: Algebra) -> Array:
     divergence = p._kl(q)
     # Rounding must not show through at the minimum, yet the derivatives there are wanted.
     at_least = (divergence < 0) | all_of(jnp.equal, p, q)
-    divergence = jnp.where(at_least, divergence - jax.lax.stop_gradient(divergence), divergence)
+    divergence = corrected(at_least, 0.0, divergence)
     return spoil(divergence, _same_known(p, q))
 
 

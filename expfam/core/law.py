@@ -36,6 +36,10 @@ class Law(Parametrized):
         """The log density up to a constant, where that costs less."""
         return self._log_prob(x)
 
+    def _log_ratio(self, other: Any, x: Any) -> Array:
+        """This log density less another member's, strictly inside the support."""
+        return self._log_prob(x) - other._log_prob(x)
+
     def _tails(self, x: Array) -> tuple[Array, Array]:
         """P(X ≤ x) and P(X > x), for x inside the support and below its upper end."""
         return self._tails_along(self._integrator("cdf"), x)

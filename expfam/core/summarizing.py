@@ -21,6 +21,7 @@ from expfam.core.summation import Groups
 from expfam.core.wide_batches import WIDE_BATCH, WIDEST_SUMMARY, pivoted_sums
 from expfam.numerics.control import where_needed
 from expfam.numerics.elementary import log
+from expfam.numerics.elementwise import once
 
 
 def check_known(family: type[Algebra], keywords: Collection[str], held: Collection[str] = ()) -> None:
@@ -138,17 +139,19 @@ class Summarizer(NamedTuple):
             inside = member.support.covers(x)
             return select(inside, x, member._example()), inside
 
-        # Hidden rows are replaced before any arithmetic, so that not even a gradient sees them.
-        hidden = weights < 0
-        x = _over_rows(
-            lambda hide, x: select(hide, jax.tree.map(lambda _: jnp.nan, x), x), hidden, _observation(columns)
-        )
-        x, inside = each(usable, x)
-        weights = jnp.where(hidden, 0, jnp.where(inside & good, weights, jnp.nan))
+        x, steady = _observation(columns), jnp.asarray(True)
+        if groups.plain:
+            # Any bad row spoils the one sum, so none need be masked.
+            weights, steady = jnp.ones_like(weights), jnp.all(each(usable, x)[1] & good)
+        else:
+            # Hidden rows are replaced before any arithmetic, so that not even a gradient sees them.
+            hidden = weights < 0
+            x = _over_rows(lambda hide, x: select(hide, jax.tree.map(lambda _: jnp.nan, x), x), hidden, x)
+            x, inside = each(usable, x)
+            weights = jnp.where(hidden, 0, jnp.where(inside & good, weights, jnp.nan))
 
         declared = {n: template._parts[n] for n, p in family._parameters.items() if p.known and not p.static}
         known = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, groups.shape + leaf.shape), declared) | fixed
-        steady = jnp.asarray(True)
         for name, values in by_row.items():
             known[name], same = _common_value(family, name, values, weights, groups, template)
             steady &= same
@@ -211,7 +214,7 @@ class Summarizer(NamedTuple):
             return groups.sum(weights * jnp.where(jnp.isinf(terms) & (weights == 0), 0, terms)) - shortfall
 
         if template._overrides("_log_peak", Algebra):
-            return groups.sum(weights * each(family._log_peak, x)) if len(weights) == 1 else at_best_member()
+            return once(groups.sum(weights * each(family._log_peak, x))) if len(weights) == 1 else at_best_member()
         if made._is_sharp:
             # The totals give it without a second pass, but lose as many digits as the concentration has.
             concentration = made._parts["known"]["concentration"]

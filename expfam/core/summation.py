@@ -31,6 +31,7 @@ class Groups(NamedTuple):
     codes: Any
     shape: Shape  # (num_groups,) or ()
     side_by_side: int = 1  # the batch elements that one CPU sums in this call
+    plain: bool = False  # there is one group, and every row counts once
 
     def sum(self, values: Any) -> Any:
         """Add up each leaf of a tree."""
@@ -109,7 +110,7 @@ def _block_length(row_size: int, summary_size: int) -> int:
 
 def _host_blocks(
     columns: dict[str, Any], long: list[str], length: int, row_size: int, block: int
-) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
+) -> Iterator[tuple[dict[str, Any], np.ndarray | None]]:
     """Blocks of a few fixed lengths, so that new data seldom compile, each with the window of rows to use."""
     views = {name: np.asarray(columns[name]) if length else np.zeros(columns[name].shape) for name in long}
     if length <= block:
@@ -127,7 +128,7 @@ def _host_blocks(
     for begin, end in zip(cuts, cuts[1:], strict=False):  # noqa: RUF007
         offset = min(begin, length - block)
         piece = {name: view[offset : offset + block] for name, view in views.items()}
-        yield columns | piece, np.array([begin - offset, end - offset])
+        yield columns | piece, None if end - begin == block else np.array([begin - offset, end - offset])
 
 
 def _aligned(plan: _Plan, columns: dict[str, Any], fixed: Any) -> tuple[dict[str, Array], Any]:
@@ -166,6 +167,8 @@ def _summarize(plan: _Plan, window: Array | None, columns: dict[str, Any], fixed
     one_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
     side_by_side = math.prod(columns[plan.ranks[0][0]].shape[1 : 1 + batch_rank]) if one_cpu else 1
 
+    plain = window is None and not columns.keys() & {"weights", "where", "groups"}
+
     def one(columns: dict[str, Array], fixed: Any) -> Any:
         position = jnp.arange(length, dtype=jnp.int32 if length < 2**31 else int)
         visible = jnp.ones(length, bool) if window is None else (position >= window[0]) & (position < window[1])
@@ -176,7 +179,7 @@ def _summarize(plan: _Plan, window: Array | None, columns: dict[str, Any], fixed
         columns.pop("where", None)
         codes = jnp.where(checks["groups"], columns.pop("groups"), 0).astype(jnp.int32) if shape else None
         fixed = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape + leaf.shape[1:]) if shape else leaf[0], fixed)
-        summary = plan.reducer(widen(columns), weights, Groups(codes, shape, side_by_side), fixed)
+        summary = plan.reducer(widen(columns), weights, Groups(codes, shape, side_by_side, plain), fixed)
         # A row in no group could belong to any.
         return spoil(summary, jnp.all(checks["groups"] | ~visible)) if shape else summary
 

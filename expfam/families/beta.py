@@ -20,7 +20,7 @@ from expfam.core.fitting import solve
 from expfam.core.parameters import parameter
 from expfam.families.gamma import Pair, at_zero
 from expfam.numerics import draws, short
-from expfam.numerics.control import where_needed
+from expfam.numerics.control import branch, where_needed
 from expfam.numerics.elementary import deviance, log, log1p, xlog1py, xlogy
 from expfam.numerics.elementwise import fusable
 from expfam.numerics.incomplete_beta import beta_quantile, beta_tails
@@ -55,7 +55,12 @@ def _entropy_term(a: Array, total: Array, size: int) -> Array:
     return log_gamma_excess(a) + (1 - a) * digamma_excess(a) + log(a) - log(total) + shared / size
 
 
-def _major_divergence(own: Pair, other: Pair, step: Array) -> Array:
+def _is_lopsided(own: Pair, other: Pair) -> Array:
+    reach = jnp.finfo(own[0].dtype).eps ** 0.37
+    return (own[1] < reach * own[0]) & (other[1] < reach * other[0])
+
+
+def _major_divergence(own: Pair, other: Pair, step: Array, with_care: bool) -> Array:
     """The excess's divergence at the major concentration less that at the total, which may be almost the same.
 
     Each pair is the major concentration and the sum of the rest; `step` is the change in that sum.
@@ -67,8 +72,7 @@ def _major_divergence(own: Pair, other: Pair, step: Array) -> Array:
         return -jax.jvp(middle, (c + d / 2, a + b / 2), (d, b))[1]
 
     plain = excess_divergence(c, a) - excess_divergence(c + d, a + b, (c - a) + step)
-    reach = jnp.finfo(a.dtype).eps ** 0.37
-    return where_needed((b < reach * a) & (d < reach * c) & (jnp.abs(c - a) > b), by_slope, plain)
+    return where_needed(_is_lopsided(own, other) & (jnp.abs(c - a) > b), by_slope, plain) if with_care else plain
 
 
 def _start(geometric_means: Array, shortfall: Array, size: int) -> Array:
@@ -176,12 +180,20 @@ class Beta(ExponentialFamily):
         a, b = self.alpha, self.beta
         inside = (x > 0) & (x < 1)
 
-        def without_cancelling() -> Array:
-            safe = jnp.where(inside, x, 0.5)
-            return log_beta_density(a, b, safe, 1 - safe) - log(safe) - log1p(-safe)
+        cancels = inside & (jnp.minimum(a, b) > _plain_below(a))
 
-        plain = xlogy(a - 1, x) + xlog1py(b - 1, -x) - log_beta(a, b)
-        return where_needed(inside & (jnp.minimum(a, b) > _plain_below(a)), without_cancelling, plain)
+        def density(with_care: bool) -> Array:
+            plain = xlogy(a - 1, x) + xlog1py(b - 1, -x) - log_beta(a, b)
+            if not with_care:
+                return plain
+            safe = jnp.where(inside, x, 0.5)
+            return jnp.where(cancels, log_beta_density(a, b, safe, 1 - safe) - log(safe) - log1p(-safe), plain)
+
+        return branch(cancels, density)
+
+    def _log_ratio(self, other: Self, x: Array) -> Array:
+        """The logarithms of x cancel, and one loop without a branch does the rest."""
+        return log_beta_density(self.alpha, self.beta, x, 1 - x) - log_beta_density(other.alpha, other.beta, x, 1 - x)
 
     def _entropy(self) -> Array:
         total = self.alpha + self.beta
@@ -189,12 +201,19 @@ class Beta(ExponentialFamily):
 
     def _kl(self, other: Self) -> Array:
         shapes = self.alpha, self.beta, other.alpha, other.beta
-        a, b, c, d = select(self.alpha > self.beta, shapes, (self.beta, self.alpha, other.beta, other.alpha))
-        x, y = a / (a + b), b / (a + b)
-        near = (jnp.abs(c - a) < c) & (jnp.abs(d - b) < d)
-        gap = jnp.where(near, c - a, c) * y - jnp.where(near, d - b, d) * x
-        excess = _major_divergence((a, b), (c, d), d - b) + excess_divergence(d, b)
-        return excess + deviance(c, (c + d) * x, gap) + deviance(d, (c + d) * y, -gap)
+
+        def major_first() -> tuple[Array, ...]:
+            return select(self.alpha > self.beta, shapes, (self.beta, self.alpha, other.beta, other.alpha))
+
+        def divergence(with_care: bool) -> Array:
+            a, b, c, d = major_first() if with_care else shapes
+            x, y = a / (a + b), b / (a + b)
+            near = (jnp.abs(c - a) < c) & (jnp.abs(d - b) < d)
+            gap = jnp.where(near, c - a, c) * y - jnp.where(near, d - b, d) * x
+            excess = _major_divergence((a, b), (c, d), d - b, with_care) + excess_divergence(d, b)
+            return excess + deviance(c, (c + d) * x, gap) + deviance(d, (c + d) * y, -gap)
+
+        return branch(_is_lopsided(major_first()[:2], major_first()[2:]), divergence)
 
     def _tails(self, x: Array) -> Pair:
         return beta_tails(self.alpha, self.beta, x)
@@ -318,7 +337,7 @@ class Dirichlet(ExponentialFamily):
             return jnp.where(major, 0, excess_divergence(c, a)) + deviance(c, expected, gap)
 
         terms = short.total_of(term, a, c, short.total(c) * x, jnp.where(major, -split(gap)[1], gap), major)
-        return terms + _major_divergence(split(a), split(c), split(c - a)[1])
+        return terms + _major_divergence(split(a), split(c), split(c - a)[1], with_care=True)
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         return draws.dirichlet(key, self.concentration, shape)

@@ -14,6 +14,7 @@ from expfam.core.family import ExponentialFamily
 from expfam.core.forms import Chance, Probability
 from expfam.core.parameters import parameter
 from expfam.numerics import bell, draws
+from expfam.numerics.control import corrected
 from expfam.numerics.elementary import deviance, softplus
 from expfam.numerics.incomplete_beta import beta_tails
 from expfam.numerics.special import log_factorial_excess, log_gamma
@@ -26,7 +27,7 @@ def times_log(count: Array, logarithm: Array) -> Array:
 
 def zero_where(certain: Array, log_mass: Array) -> Array:
     """A log mass with exactly 0, and its own slopes, where equal terms might not cancel to the last bit."""
-    return log_mass - jax.lax.stop_gradient(jnp.where(certain, log_mass, 0))
+    return corrected(certain, 0.0, log_mass)
 
 
 def _log_floor(share: Array) -> float:

@@ -26,3 +26,26 @@ def where_needed(needed: Array, careful: Callable[[], Any], usual: Any) -> Any:
         return jax.tree.map(lambda a, b: jnp.where(needed, a, b), careful(), usual)
 
     return jax.lax.cond(any_in_batch(needed), mixed, lambda: usual)
+
+
+def branch(needed: Array, function: Callable[[bool], Any]) -> Any:
+    """`function(True)` if any element needs care, else `function(False)`. Each side is one fused loop.
+
+    `where_needed` compiles less, but writes out all that its careful side reads.
+    """
+    return jax.lax.cond(any_in_batch(needed), lambda: function(True), lambda: function(False))
+
+
+@jax.custom_jvp
+def corrected(condition: Array, exact: Any, computed: Array) -> Array:
+    """`exact` where the condition holds, with the derivatives of `computed` throughout.
+
+    It reads `computed` once: `x - stop_gradient(x)` would make XLA split the loop that computes x.
+    """
+    return jnp.where(condition, exact, computed)
+
+
+@corrected.defjvp
+def _corrected_slope(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    value = corrected(*primals)
+    return value, jnp.broadcast_to(tangents[2], value.shape).astype(value.dtype)

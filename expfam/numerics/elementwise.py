@@ -55,6 +55,14 @@ def fusable(x: Array) -> Array:
     return lax.reduce_precision(x, info.nexp, info.nmant)
 
 
+def once(x: Array) -> Array:
+    """x itself, for several loops to read. Left alone, XLA writes out each logarithm in x and repeats the rest.
+
+    It never repeats a division, so one by a 1 that it cannot see through ends the loop that makes x.
+    """
+    return x / jnp.where(x == x, 1, 2).astype(x.dtype)
+
+
 def polynomial(coefficients: Sequence[float | Array], x: Array) -> Array:
     """Σ cₖ xᵏ, lowest power first, by Estrin's scheme: Horner's one long chain runs at half the speed."""
     terms: list[Any] = list(coefficients)
