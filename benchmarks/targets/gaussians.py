@@ -70,7 +70,7 @@ def _density_peers(loc: np.ndarray, covariance: np.ndarray, x: np.ndarray) -> di
     if tfp := peer("tensorflow_probability.substrates.jax.distributions"):
         densities["TFP"] = lambda m, c, x: tfp.MultivariateNormalTriL(m, jnp.linalg.cholesky(c)).log_prob(x)
     if efax := peer("efax"):
-        densities["efax"] = lambda m, c, x: efax.MultivariateNormalVP(m, c).to_nat().log_pdf(x)
+        densities["efax"] = lambda m, c, x: efax.MultivariateNormalVP(m, c).to_exp().to_nat().log_pdf(x)
     peers = {name: jitted(density, loc, covariance, x) for name, density in densities.items()}
     if torch := peer("torch"):
         m, c, value = map(torch.from_numpy, (loc, covariance, x))
