@@ -202,7 +202,7 @@ class Beta(ExponentialFamily):
     def _kl(self, other: Self) -> Array:
         shapes = self.alpha, self.beta, other.alpha, other.beta
 
-        def major_first() -> tuple[Array, ...]:
+        def major_first() -> tuple[Array, Array, Array, Array]:
             return select(self.alpha > self.beta, shapes, (self.beta, self.alpha, other.beta, other.alpha))
 
         def divergence(with_care: bool) -> Array:
