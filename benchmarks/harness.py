@@ -1,5 +1,6 @@
 """Check that contestants agree, then time them in turn."""
 
+import functools
 import importlib
 import importlib.util
 import time
@@ -44,9 +45,11 @@ def peer(module: str) -> Any:
 
 
 def jitted(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
-    """`function` under jit, on arguments that are already on the device."""
-    compiled, on_device = jax.jit(function), jax.device_put(arguments)
-    return lambda: compiled(*on_device)
+    """`function` under jit, on arguments that are already on the device. `.on_numpy` leaves them on the host."""
+    compiled = jax.jit(function)
+    call = functools.partial(compiled, *jax.device_put(arguments))
+    call.on_numpy = functools.partial(compiled, *arguments)
+    return call
 
 
 def both_ways(
@@ -81,4 +84,4 @@ def agrees(workload: Workload, ours: Any, theirs: Any, part: bool) -> bool:
 
 
 def _on_host(leaf: Any) -> np.ndarray:
-    return np.asarray(leaf.cpu() if hasattr(leaf, "cpu") else leaf, float)
+    return np.asarray(leaf.detach().cpu() if hasattr(leaf, "cpu") else leaf, float)

@@ -3,6 +3,8 @@
 A spelling may be wrong for a peer: it then fails or disagrees, and the sweep leaves that peer out.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -122,15 +124,12 @@ def _library_makers(law, known, operation, convert=lambda parameters: parameters
 
 
 def _in_scipy(frozen, operation, argument):
-    if operation == "log_prob":
-        return (frozen.logpmf if hasattr(frozen, "logpmf") else frozen.logpdf)(argument)
+    """The call to time. Freezing is left out of it, as it costs more than a small job."""
+    method = {"sample": "rvs", "quantile": "ppf", "log_prob": "logpmf" if hasattr(frozen, "logpmf") else "logpdf"}
+    call = getattr(frozen, method.get(operation, operation))
     if operation == "sample":
-        return frozen.rvs(random_state=np.random.default_rng(0))
-    return (
-        frozen.entropy()
-        if operation == "entropy"
-        else getattr(frozen, {"quantile": "ppf", "cdf": "cdf"}[operation])(argument)
-    )
+        return functools.partial(call, random_state=np.random.default_rng(0))
+    return call if operation == "entropy" else functools.partial(call, argument)
 
 
 def of_law(law, operation):
@@ -140,7 +139,7 @@ def of_law(law, operation):
     reference = law.peer(law.draw(np.random.default_rng(0)))
     if operation != "kl" and (hasattr(reference, "dist") or law.name in _SCIPY_BATCHED):
         frozen = _SCIPY_BATCHED.get(law.name, law.reference)
-        makers["SciPy"] = lambda p, a: lambda: _in_scipy(frozen(**law.known, **p), operation, a)
+        makers["SciPy"] = lambda p, a: _in_scipy(frozen(**law.known, **p), operation, a)
     if efax and law.name in _EFAX and operation in ("log_prob", "entropy", "kl"):
 
         def job(parameters, argument):

@@ -19,7 +19,7 @@ _LAW_OPERATIONS = ("log_prob", "sample", "entropy", "kl", "cdf", "quantile", "fi
 _PAIR_OPERATIONS = ("update", "predictive", "evidence")
 _SIZES = {"small": (50, 200), "large": (150_000, 300_000)}
 _PROBE = 100  # elements on which a peer is tried first
-_PATIENCE = 0.5  # seconds; a peer that would take longer is timed on a part
+_PATIENCE = 0.1  # seconds; a peer that would take longer is timed on a part
 
 
 def _ours(law, operation, known):
@@ -114,7 +114,7 @@ def workloads(seed: int, only: str, alone: list[str]):
         tolerance = 1e-5 if dtype is np.float64 and operation != "fit" else 2e-3
         options = {"rtol": tolerance, "atol": tolerance, "scaled": scaled}
         if operation == "sample":
-            options = {"digest": _median, "rtol": 0.1 + 10 / size**0.5, "atol": 0.05 + 10 / size**0.5}
+            options |= {"digest": _median, "rtol": 0.1 + 10 / size**0.5, "atol": 0.05 + 10 / size**0.5}
         for way in ways if peers else ():
             call = jitted(function, *arguments) if way == "jit" else lambda f=function, a=arguments: f(*a)
             yield Workload(f"{name}, {way}", call, peers, **options)

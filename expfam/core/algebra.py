@@ -20,9 +20,10 @@ from expfam.core.domains import Domain, Interval
 from expfam.core.law import DIVERGENT, Law
 from expfam.core.parameters import Role
 from expfam.numerics.control import where_needed
+from expfam.numerics.curvature import taylor_remainder
 from expfam.numerics.frozen import frozen
+from expfam.numerics.shortcuts import mended
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 _MOST_PROBED = 500  # statistics that log h is regressed on
 
 
@@ -310,21 +311,7 @@ class Algebra(Distribution):
         centred, origin = self._centred()
         theta = _floats(centred._natural())
         target = _floats((other._shifted(-origin) if self._has_pivot() else other)._natural())
-        step = jax.tree.map(lambda a, b: jnp.where(a == b, 0, a - b), target, theta)
-        (here, mean), there = jax.value_and_grad(self._partition)(theta), self._partition(target)
-        direct = there - here - _pairing(step, mean)
-        noise = 8 * jnp.finfo(direct.dtype).eps * (jnp.abs(here) + jnp.abs(there) + _magnitude(theta, mean))
-
-        def integral() -> Array:
-            def bend(t: Array) -> Array:
-                return inner(step, jax.jvp(jax.grad(self._partition), (add(theta, step, t),), (step,))[1])
-
-            nodes = (_NODES + 1) / 2
-            value = jnp.sum(_WEIGHTS / 2 * (1 - nodes) * jax.vmap(bend)(jnp.asarray(nodes)))
-            # A rule too coarse for a long step shows itself by disagreeing with the direct form.
-            return jnp.where(jnp.abs(value - direct) <= 4 * noise, value, direct)
-
-        return where_needed(direct < 1e10 * noise, integral, direct)
+        return mended(_bregman, _bregman_by_curvature, self, theta, target)
 
     # Shortcuts for inverting the mean map. Each is called on a member that holds the known values.
 
@@ -376,6 +363,32 @@ class Algebra(Distribution):
     def _tilted(self, change: Any) -> Self | None:
         """The member at θ + change, for a change that data could make or a small one."""
         return self._from_natural(add(self._natural(), change))
+
+
+def _step(theta: Any, target: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(a == b, 0, a - b), target, theta)
+
+
+def _bregman_and_noise(member: Algebra, theta: Any, target: Any) -> tuple[Array, Array]:
+    (here, mean), there = jax.value_and_grad(member._partition)(theta), member._partition(target)
+    noise = 8 * jnp.finfo(here.dtype).eps * (jnp.abs(here) + jnp.abs(there) + _magnitude(theta, mean))
+    return there - here - _pairing(_step(theta, target), mean), noise
+
+
+def _bregman(member: Algebra, theta: Any, target: Any) -> tuple[Array, Array]:
+    direct, noise = _bregman_and_noise(member, theta, target)
+    return direct, direct < 1e10 * noise
+
+
+def _bregman_by_curvature(member: Algebra, theta: Any, target: Any) -> Array:
+    (direct, noise), step = _bregman_and_noise(member, theta, target), _step(theta, target)
+
+    def bend(t: Array) -> Array:
+        return inner(step, jax.jvp(jax.grad(member._partition), (add(theta, step, t),), (step,))[1])
+
+    value = taylor_remainder(bend, direct, 5)
+    # A rule too coarse for a long step shows itself by disagreeing with the direct form.
+    return jnp.where(jnp.abs(value - direct) <= 4 * noise, value, direct)
 
 
 def tilted_affinely(member: Any, change: Any) -> Any:

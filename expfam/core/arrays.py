@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from expfam.numerics import short
+
 PYTHON_SCALARS = (float, int, bool, complex)
 
 
@@ -78,7 +80,7 @@ def narrow(tree: Any, dtype: Any) -> Any:
 
 def inner(a: Any, b: Any) -> Array:
     """⟨a, b⟩ over two trees of one structure."""
-    terms: list[Array] = jax.tree.leaves(jax.tree.map(lambda u, v: jnp.sum(u * v), a, b))
+    terms: list[Array] = jax.tree.leaves(jax.tree.map(lambda u, v: short.total(jnp.ravel(u * v)), a, b))
     return sum(terms[1:], terms[0])
 
 
@@ -99,7 +101,7 @@ def all_of(test: Any, *trees: Any) -> Array:
     """Whether `test` holds for every entry of every leaf."""
     result = jnp.asarray(True)
     for flags in jax.tree.leaves(jax.tree.map(test, *trees)):
-        result &= jnp.all(flags)
+        result &= short.every(jnp.asarray, jnp.ravel(flags))
     return result
 
 

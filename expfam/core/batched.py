@@ -16,6 +16,7 @@ from jax import Array
 from expfam.core.arrays import as_array, namespace, shape_of
 from expfam.core.errors import spoil
 from expfam.core.sharding import call_sharded
+from expfam.numerics.tiling import within_memory
 
 Shape = tuple[int, ...]
 T = TypeVar("T", bound="Batched")
@@ -153,11 +154,14 @@ def take(tree: Any, shape: Shape, index: Any) -> Any:
     return jax.lax.cond(inside, lambda: taken, lambda: spoil(taken, inside))
 
 
-def vectorize(function: Callable[..., Any], arguments: Sequence[Any], event_ranks: Sequence[Any] = ()) -> Any:
+def vectorize(
+    function: Callable[..., Any], arguments: Sequence[Any], event_ranks: Sequence[Any] = (), *, tiled: bool = False
+) -> Any:
     """Map `function` over the broadcast batch of its arguments, without copying what the batch shares.
 
     A `Batched` argument knows its batch axes. For any other, `event_ranks` gives the number of trailing axes
-    that are not batch axes, for all its leaves or for each; the default is none.
+    that are not batch axes, for all its leaves or for each; the default is none. With `tiled`, which is for the
+    outermost call, a long batch may be run in tiles.
     """
     ranks: list[int] = []
     for position, argument in enumerate(arguments):
@@ -185,7 +189,9 @@ def vectorize(function: Callable[..., Any], arguments: Sequence[Any], event_rank
         squeezed = [
             jnp.squeeze(leaf, _ones(own)) if 1 in own else leaf for leaf, own in zip(leaves, shapes, strict=True)
         ]
-        result = mapped(*squeezed)
+        first = next((axis for axis, size in enumerate(shape) if size != 1), None)
+        long = [first is not None and own[first] != 1 for own in aligned]
+        result = within_memory(mapped, squeezed, long) if tiled else mapped(*squeezed)
         return jax.tree.map(lambda leaf: jnp.expand_dims(leaf, _ones(shape)), result) if 1 in shape else result
 
     return call_sharded(whole, leaves, [range(rank) for rank in ranks], len(shape))

@@ -17,6 +17,7 @@ from expfam.core.errors import at_index, bad_value, failed, spoil
 from expfam.core.highest_density import highest_density
 from expfam.core.law import Law
 from expfam.core.table import Table
+from expfam.numerics.compiling import compiled
 
 
 class Distribution(Law):
@@ -120,7 +121,7 @@ class Distribution(Law):
         >>> print(ef.Normal(0.0, 1.0).cdf(0.0))
         0.5
         """
-        return self._scalar("cdf")._map(_cdf, as_array(x))
+        return self._scalar("cdf")._map("_cdf", as_array(x))
 
     def survival(self, x: Any) -> Array:
         """P(X > x), for a scalar law. It keeps its digits where 1 − cdf(x) would round to 0.
@@ -255,10 +256,6 @@ def _stddev(law: Law) -> Any:
     return jax.tree.map(jnp.sqrt, law._variance())
 
 
-def _cdf(law: Law, x: Array) -> Array:
-    return law._all_tails(x)[0]
-
-
 def _survival(law: Law, x: Array) -> Array:
     return law._all_tails(x)[1]
 
@@ -273,7 +270,7 @@ def _interval(law: Law, mass: Array) -> tuple[Array, Array]:
     return low, high
 
 
-@functools.partial(jax.jit, static_argnums=2)
+@compiled(2)
 def _sample(law: Distribution, key: Array, shape: Shape) -> Any:
     shape += law.batch_shape
     values = widen(law)._sample(key, shape)

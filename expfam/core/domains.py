@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from expfam.core.arrays import namespace
-from expfam.numerics import linalg
+from expfam.numerics import linalg, short
 from expfam.numerics.elementary import log
 
 Shape = tuple[int, ...]
@@ -162,10 +162,13 @@ class ArrayOf(Domain):
         return f"ArrayOf({self.entry!r}, rank={len(self._axes)})"
 
     def contains(self, x: Any) -> Any:
-        return self.entry.contains(x).all(self._axes)
+        return self._throughout(self.entry.contains, x)
 
     def covers(self, x: Any) -> Any:
-        return self.entry.covers(x).all(self._axes)
+        return self._throughout(self.entry.covers, x)
+
+    def _throughout(self, test: Any, x: Any) -> Any:
+        return short.every(test, x) if self.event_rank == 1 else test(x).all(self._axes)
 
     def from_free(self, u: Array, shape: Shape) -> Array:
         return self.entry.from_free(u, shape)
@@ -189,7 +192,7 @@ class Counts(Domain):
     discrete = True
 
     def contains(self, x: Any) -> Any:
-        return nonnegative_integer.contains(x).all(-1) & (x.sum(-1) == self.total)
+        return short.every(nonnegative_integer.contains, x) & (short.total(x * 1.0) == self.total)
 
     def example(self, shape: Shape) -> Array:
         return jnp.where(jnp.arange(shape[0]) == 0, self.total, 0.0)
@@ -204,7 +207,7 @@ class Simplex(Domain):
     event_rank = 1
 
     def contains(self, x: Any) -> Any:
-        return (x >= 0).all(-1) & (abs(x.sum(-1) - 1) <= _SLACK * math.log2(2 + x.shape[-1]))
+        return short.every(lambda p: p >= 0, x) & (abs(short.total(x * 1.0) - 1) <= _SLACK * math.log2(2 + x.shape[-1]))
 
     def free_size(self, shape: Shape) -> int:
         return shape[0] - 1
@@ -225,7 +228,7 @@ class Sphere(Domain):
     event_rank = 1
 
     def contains(self, x: Any) -> Any:
-        return abs((x * x).sum(-1) - 1) <= 10 * _SLACK
+        return abs(short.total_of(lambda entry: 1.0 * entry * entry, x) - 1) <= 10 * _SLACK
 
     def free_size(self, shape: Shape) -> int:
         return shape[0] - 1

@@ -24,6 +24,7 @@ from expfam.core.summarizing import (
     stated_dimension,
 )
 from expfam.core.summation import accumulate
+from expfam.numerics.compiling import compiled
 
 #: The most numbers that `fisher_information` returns: 8 GiB in float64.
 LARGEST_FISHER = 2**30
@@ -290,9 +291,9 @@ def _summarize(family: type[Algebra], x: Any, options: dict[str, Any], with_base
     return fold(step, (x,), options, None)
 
 
-@jax.jit
+@compiled()
 def _fit(statistics: Statistics) -> tuple[Any, Array]:
-    members = vectorize(fitting.most_likely, (statistics,))
+    members = vectorize(fitting.most_likely, (statistics,), tiled=True)
     return members, _any_failure(members)
 
 

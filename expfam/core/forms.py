@@ -18,7 +18,8 @@ from expfam.core.arrays import namespace
 from expfam.core.batched import Shape
 from expfam.core.parameters import Form
 from expfam.numerics import factors, linalg, short
-from expfam.numerics.elementary import log, log1p
+from expfam.numerics.control import corrected
+from expfam.numerics.elementary import log, log1p, log_ratio_by, log_share
 from expfam.numerics.elementwise import fusable
 
 
@@ -37,36 +38,42 @@ class Chance(NamedTuple):
     weight: Array
     tilt: Array
 
-    def _sides(self) -> tuple[Array, Array, Array, Array]:
-        lean_p, lean_q = jnp.where(self.tilt < 0, self.tilt, 0), jnp.where(self.tilt < 0, 0, -self.tilt)
-        shrink = jnp.exp(lean_p + lean_q)
-        for_p = self.weight * jnp.where(self.tilt < 0, shrink, 1)
-        for_q = (1 - self.weight) * jnp.where(self.tilt < 0, 1, shrink)
-        return for_p, for_q, lean_p, lean_q
+    @property
+    def _shrink(self) -> Array:
+        """The factor on the side that the tilt is against."""
+        return jnp.exp(jnp.where(self.tilt < 0, self.tilt, -self.tilt))
+
+    def _sides(self) -> tuple[Array, Array]:
+        for_p = self.weight * jnp.where(self.tilt < 0, self._shrink, 1)
+        return for_p, (1 - self.weight) * jnp.where(self.tilt < 0, 1, self._shrink)
 
     @property
     def p(self) -> Array:
-        for_p, for_q, _, _ = self._sides()
+        for_p, for_q = self._sides()
         return fusable(for_p / (for_p + for_q))
 
     @property
     def q(self) -> Array:
-        for_p, for_q, _, _ = self._sides()
+        for_p, for_q = self._sides()
         return fusable(for_q / (for_p + for_q))
+
+    def log_of(self, success: Any) -> Array:
+        """log p where `success` holds and log q elsewhere, from one logarithm."""
+        own, other = (jnp.where(side, self.weight, 1 - self.weight) for side in (success, jnp.logical_not(success)))
+        against = (self.tilt < 0) == success
+        rest = jnp.where(against, (other - own) + own * self._shrink, other * self._shrink)
+        # A small probability that is given as such would be lost in other − own.
+        rest = corrected(self.tilt == 0, other, rest)
+        return jnp.where(against, jnp.where(success, self.tilt, -self.tilt), 0) + log_share(own, rest)
 
     @property
     def logs(self) -> tuple[Array, Array]:
         """log p and log q."""
-        for_p, for_q, lean_p, lean_q = self._sides()
-        rare, reciprocal = for_p < for_q, 1 / (for_p + for_q)
-        weight = jnp.where(rare, self.weight, 1 - self.weight)
-        smaller = _log_or_impossible(weight * reciprocal) + jnp.where(rare, lean_p, lean_q)
-        larger = log1p(-jnp.where(rare, for_p, for_q) * reciprocal)
-        return jnp.where(rare, smaller, larger), jnp.where(rare, larger, smaller)
+        return self.log_of(True), self.log_of(False)
 
     @property
     def logit(self) -> Array:
-        return log(self.weight) - log(1 - self.weight) + self.tilt
+        return log_ratio_by(self.weight, 1 - self.weight, 2 * self.weight - 1) + self.tilt
 
 
 class Shares(NamedTuple):
@@ -75,7 +82,7 @@ class Shares(NamedTuple):
     weight: Array
     tilt: Array
 
-    def _entries(self) -> Callable[[Array, Array], tuple[Array, Array]]:
+    def entries(self) -> Callable[[Array, Array], tuple[Array, Array]]:
         """The map from a weight and a tilt to p and log p, for one law."""
         top = jax.lax.stop_gradient(short.reduced(jnp.maximum, lambda tilt: tilt, self.tilt))
 
@@ -97,7 +104,7 @@ class Shares(NamedTuple):
         return entry
 
     def _all(self) -> tuple[Array, Array]:
-        return jnp.vectorize(lambda *one: Shares(*one)._entries()(*one), signature="(k),(k)->(k),(k)")(*self)
+        return jnp.vectorize(lambda *one: Shares(*one).entries()(*one), signature="(k),(k)->(k),(k)")(*self)
 
     @property
     def p(self) -> Array:
@@ -111,11 +118,11 @@ class Shares(NamedTuple):
         """log p of one category, for one law."""
         if len(self.weight) > short.LONGEST:
             return self.log_p[index]
-        return self.total_of(lambda _, log_p, k: jnp.where(k == index, log_p, 0), jnp.arange(len(self.weight)))
+        return self.entries()(*(jax.lax.select_n(index.astype(jnp.int32), *leaf) for leaf in self))[1]
 
     def total_of(self, term: Callable[..., Array], *vectors: Array) -> Array:
         """Σ term(p, log p, *entries) for one law, in one loop."""
-        entry = self._entries()
+        entry = self.entries()
         return short.total_of(lambda weight, tilt, *rest: term(*entry(weight, tilt), *rest), *self, *vectors)
 
 
@@ -225,6 +232,10 @@ class Factored(Form):
 
     def hold_checked(self, value: Array) -> tuple[Array, Array]:
         return domains.positive_definite.factored(value)
+
+    def witness(self, held: Array) -> Array:
+        """A spoilt factor ends in NaN. Reading all of it would keep XLA from fusing it into a density's loop."""
+        return held.reshape(*held.shape[:-2], -1)[..., -1]
 
     def read(self, held: Array) -> Array:
         return matrix_of(held)

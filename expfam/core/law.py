@@ -15,6 +15,7 @@ from expfam.core.arrays import has_no_nan, select
 from expfam.core.batched import Shape, vectorize
 from expfam.core.parametrized import Parametrized
 from expfam.numerics import draws
+from expfam.numerics.gaussian import standard_quantile
 from expfam.numerics.line import Line, locate
 from expfam.numerics.roots import invert_steps, invert_tails
 from expfam.numerics.table import Table
@@ -44,10 +45,18 @@ class Law(Parametrized):
         """P(X ≤ x) and P(X > x), for x inside the support and below its upper end."""
         return self._tails_along(self._integrator("cdf"), x)
 
+    def _cdf(self, x: Array) -> Array:
+        """P(X ≤ x) for every x, where that costs less than both tails."""
+        return self._all_tails(x)[0]
+
+    def _masses(self) -> Array | None:
+        """The mass at each point of a finite support, for a law that holds them."""
+        return None
+
     def _tails_along(self, integrator: Line | Table, x: Array) -> tuple[Array, Array]:
         """A tail may outlast the floats. Where the density is normalised, the mass not found is that far above."""
         lower, upper = integrator.tails(x)
-        if self._overrides("_log_shape", Law):
+        if self._overrides("_log_shape", Law) or isinstance(integrator, Table):
             return lower, upper
         outlasts = (integrator.error > 1e-9) & jnp.isfinite(self.support.low) & jnp.isinf(self.support.high)
         log_found = jnp.where(outlasts & (integrator.log_total < 0), integrator.log_total, 0)
@@ -70,7 +79,7 @@ class Law(Parametrized):
                 mean, spread = guess, jnp.sqrt(integrator.expect(lambda x: (x - integrator.mode) ** 2)[0])
             high = jnp.where(spread == 0, jnp.round(mean), support.high)  # a law that is sure has one value
             spread = jnp.where(jnp.isfinite(spread), spread, 1)
-            guess = mean + spread * jax.scipy.special.ndtri(jnp.clip(p, 1e-300, 1 - 1e-7))
+            guess = mean + spread * standard_quantile(jnp.maximum(p, 1e-300), jnp.maximum(q, 1e-7))
             guess = jnp.where(jnp.isfinite(guess), guess, self._example())
             return invert_steps(lambda k: self._all_tails(k, tails), p, support.low, high, guess, spread)
         log_density = self._log_prob if self._overrides("_tails", Law) else self._log_shape
@@ -78,7 +87,7 @@ class Law(Parametrized):
 
     def _sample(self, key: Array, shape: Shape) -> Any:
         """Draws of shape `shape + event_shape`. Unlike the other methods it sees the whole batch."""
-        return vectorize(lambda law, u: law._quantile(u, 1 - u), (self, draws.uniform(key, shape)))
+        return vectorize(lambda law, u: law._quantile(u, 1 - u), (self, draws.uniform(key, shape)), tiled=True)
 
     def _mean(self) -> Any:
         mean, error = self._integrator("mean").expect(lambda x: x)
@@ -141,7 +150,8 @@ class Law(Parametrized):
         return getattr(type(self), method) is not getattr(base, method)
 
     def _integrator(self, wanted: str, log_density: Callable[[Array], Array] | None = None) -> Line | Table:
-        support, log_density = self.support, log_density or self._log_shape
+        support, masses = self.support, None if log_density else self._masses()
+        log_density = log_density or self._log_shape
         if support.event_rank != 0:
             raise NotImplementedError(
                 f"the {wanted} of {type(self).__name__} has no closed form here, "
@@ -149,7 +159,7 @@ class Law(Parametrized):
             )
         points = support.points()
         if points is not None:
-            return Table(log_density, points)
+            return Table(log_density, points, masses)
         return locate(log_density, support.low, support.high, support.discrete)
 
     def _log_density(self, x: Any) -> Array:

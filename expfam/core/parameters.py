@@ -1,6 +1,5 @@
 """Declaring a distribution's parameters, and turning the constructor's arguments into checked leaves."""
 
-import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from expfam.core.arrays import PYTHON_SCALARS, like, shape_of, stated_dtype
 from expfam.core.batched import HOST_SIZE, Shape, broadcast_shapes, spread
 from expfam.core.domains import Domain
 from expfam.core.errors import bad_value, failed, is_traced, spoil
+from expfam.numerics.compiling import compiled
 
 Role = Literal["size", "location", "scale"]
 
@@ -37,7 +37,11 @@ class Form:
     def hold_checked(self, value: Array) -> tuple[Any, Array]:
         """The leaves of a batch of values, NaN for any outside the domain, and which are inside."""
         good = self.domain.contains(value)
-        return spoil(self.hold(value), good), good
+        return self.hold(spoil(value, good)), good
+
+    def witness(self, held: Any) -> Any:
+        """The part of one distribution's leaves that has a NaN if any has."""
+        return held
 
     def read(self, held: Any) -> Array:
         return jnp.asarray(held)
@@ -175,7 +179,7 @@ def _own_copy(leaf: np.ndarray) -> Any:
     return jax.device_put(copy)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@compiled(0, 1)
 def _hold_compiled(
     keywords: tuple[tuple[str, Parameter], ...], shape: Shape, values: list[Any]
 ) -> tuple[dict[str, Any], Array]:

@@ -1,7 +1,6 @@
 """Objects made of declared parameters: their constructor, shapes, repr and compiled evaluation."""
 
 import dataclasses
-import functools
 import inspect
 import operator
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from expfam.core.arrays import as_array, has_no_nan, narrow, shape_of, stated_dt
 from expfam.core.batched import Batched, Shape, vectorize
 from expfam.core.errors import spoil
 from expfam.core.parameters import Parameter, check_rank, hold_all, show
+from expfam.numerics.compiling import compiled
 
 
 class Parametrized(Batched):
@@ -123,7 +123,8 @@ class Parametrized(Batched):
 
     def _checked_leaves(self) -> Any:
         """The leaves in which a NaN means that the member is spoilt."""
-        return self._parts
+        declared = self._parameters
+        return [declared[name].form.witness(held) if name in declared else held for name, held in self._parts.items()]
 
     def _is_valid(self) -> Array:
         valid = jnp.asarray(True)
@@ -166,7 +167,7 @@ def answer_dtype(trees: Any) -> np.dtype | None:
     return np.result_type(*stated) if stated else None
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@compiled(0, 1)
 def evaluate(method: str | Callable[..., Any], ranks: tuple, *arguments: Any) -> Any:
     """Map a function, or the first argument's method, over a batch; `ranks` are as for `vectorize`.
 
@@ -181,7 +182,7 @@ def evaluate(method: str | Callable[..., Any], ranks: tuple, *arguments: Any) ->
         checked = [item._checked_leaves() for item in single if isinstance(item, Parametrized)]
         return spoil(jax.tree.map(jnp.asarray, result), has_no_nan(checked))
 
-    result = vectorize(one, widen(arguments), ranks)
+    result = vectorize(one, widen(arguments), ranks, tiled=True)
     return narrow(result, answer_dtype(arguments) if dtype is None else dtype)
 
 

@@ -18,6 +18,7 @@ from expfam.core.errors import bad_value, failed, is_traced, spoil
 from expfam.core.sharding import call_sharded
 from expfam.core.streams import with_progress
 from expfam.core.summary import CONFLICT, combine, is_spoilt
+from expfam.numerics.compiling import compiled
 
 _CPU_BLOCK = 2**19  # numbers in a block: its temporaries stay in the cache, and are never paged in afresh
 _ACCELERATOR_BLOCK = 2**27  # there, blocks only bound memory
@@ -189,7 +190,7 @@ def _summarize(plan: _Plan, window: Array | None, columns: dict[str, Any], fixed
     return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, batch_rank, 0), summary) if shape else summary
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@compiled(0)
 def _absorb(plan: _Plan, total: Any, columns: dict[str, Any], fixed: Any, window: Any) -> tuple[Any, Array]:
     return _added(total, _summarize(plan, window, columns, fixed))
 
@@ -201,7 +202,7 @@ def _added(total: Any, summary: Any) -> tuple[Any, Array]:
     return summary, jnp.any(is_spoilt(summary))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@compiled(0, 1)
 def _absorb_whole(plan: _Plan, block: int, total: Any, columns: dict[str, Any], fixed: Any) -> tuple[Any, Array]:
     """The same for traced or device data. Rows that may be sharded stay whole: blocks would gather them."""
     ranks = dict(plan.ranks)

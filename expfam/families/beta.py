@@ -4,6 +4,7 @@ The shortcuts write log Γ(a) as a log a − a plus a small excess, so that noth
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -18,29 +19,25 @@ from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.fitting import solve
 from expfam.core.parameters import parameter
-from expfam.families.gamma import Pair, at_zero
+from expfam.families.gamma import Pair, at_zero, log_gamma_density
 from expfam.numerics import draws, short
-from expfam.numerics.control import branch, where_needed
-from expfam.numerics.elementary import deviance, log, log1p, xlog1py, xlogy
+from expfam.numerics.control import corrected, where_needed
+from expfam.numerics.elementary import deviance, log, log1p
 from expfam.numerics.elementwise import fusable
 from expfam.numerics.incomplete_beta import beta_quantile, beta_tails
+from expfam.numerics.kernels import beta_kernel, gamma_kernel
+from expfam.numerics.shortcuts import mended
 from expfam.numerics.special import (
     digamma,
     digamma_difference,
-    digamma_excess,
     excess_divergence,
+    gamma_entropy,
     log_beta,
     log_gamma,
-    log_gamma_excess,
     trigamma,
 )
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
-
-
-def _plain_below(a: Array) -> float:
-    """The concentration up to which the textbook density keeps ten digits, or five in float32."""
-    return 2e4 if a.dtype == np.float64 else 8.0
 
 
 def log_all_alike(a: Array, others: Array, n: Array) -> Array:
@@ -49,30 +46,64 @@ def log_all_alike(a: Array, others: Array, n: Array) -> Array:
     return -short * jnp.sum(_WEIGHTS / 2 * digamma_difference(a + short * (_NODES + 1) / 2, long))
 
 
-def _entropy_term(a: Array, total: Array, size: int) -> Array:
-    """One concentration's share of the entropy of a Dirichlet with `size` of them."""
-    shared = (total - size) * digamma_excess(total) - log_gamma_excess(total)
-    return log_gamma_excess(a) + (1 - a) * digamma_excess(a) + log(a) - log(total) + shared / size
+def _shared_entropy(total: Array, size: int) -> Array:
+    """A Dirichlet's entropy less that of the `size` Gammas that it normalises."""
+    return -gamma_entropy(total) - (size - 1) * digamma(total)
 
 
 def _is_lopsided(own: Pair, other: Pair) -> Array:
-    reach = jnp.finfo(own[0].dtype).eps ** 0.37
-    return (own[1] < reach * own[0]) & (other[1] < reach * other[0])
+    """Whether the excess's divergence at the major concentration is almost that at the total.
 
-
-def _major_divergence(own: Pair, other: Pair, step: Array, with_care: bool) -> Array:
-    """The excess's divergence at the major concentration less that at the total, which may be almost the same.
-
-    Each pair is the major concentration and the sum of the rest; `step` is the change in that sum.
+    Each pair is the major concentration and the sum of the rest.
     """
+    (a, b), (c, d), reach = own, other, jnp.finfo(own[0].dtype).eps ** 0.37
+    return (b < reach * a) & (d < reach * c) & (jnp.abs(c - a) > b)
+
+
+def _major_divergence(own: Pair, other: Pair, step: Array, lopsided: bool) -> Array:
+    """The difference of those two divergences. `step` is the change in the sum of the rest."""
     (a, b), (c, d) = own, other
+    if not lopsided:
+        return excess_divergence(c, a) - excess_divergence(c + d, a + b, (c - a) + step)
+    middle = functools.partial(excess_divergence, gap=(c - a) + step / 2)
+    return -jax.jvp(middle, (c + d / 2, a + b / 2), (d, b))[1]
 
-    def by_slope() -> Array:
-        middle = functools.partial(excess_divergence, gap=(c - a) + step / 2)
-        return -jax.jvp(middle, (c + d / 2, a + b / 2), (d, b))[1]
 
-    plain = excess_divergence(c, a) - excess_divergence(c + d, a + b, (c - a) + step)
-    return where_needed(_is_lopsided(own, other) & (jnp.abs(c - a) > b), by_slope, plain) if with_care else plain
+def _beta_kl(own: Pair, other: Pair, lopsided: bool) -> Array:
+    (a, b), (c, d) = own, other
+    x, y = a / (a + b), b / (a + b)
+    near = (jnp.abs(c - a) < c) & (jnp.abs(d - b) < d)
+    gap = jnp.where(near, c - a, c) * y - jnp.where(near, d - b, d) * x
+    excess = _major_divergence(own, other, d - b, lopsided) + excess_divergence(d, b)
+    return excess + deviance(c, (c + d) * x, gap) + deviance(d, (c + d) * y, -gap)
+
+
+def _dirichlet_kl(a: Array, c: Array, lopsided: bool) -> tuple[Array, Array]:
+    """The divergence, and whether it is lopsided. A concentration over half the total is the major one."""
+    total, near = short.total(a), short.every(lambda a, c: jnp.abs(c - a) < c, a, c)
+
+    def split(values: Callable[[Array, Array], Array]) -> Pair:
+        major = short.total_of(lambda a, c: jnp.where(2 * a > total, values(a, c), 0), a, c)
+        return major, short.total_of(lambda a, c: jnp.where(2 * a > total, 0, values(a, c)), a, c)
+
+    def step(a: Array, c: Array) -> Array:
+        return jnp.where(near, c - a, c)
+
+    def gap(a: Array, c: Array) -> Array:
+        return step(a, c) - growth * (a / total)
+
+    def term(a: Array, c: Array) -> Array:
+        excess = jnp.where((2 * a > total) & lopsided, 0, excess_divergence(c, a))
+        return excess + deviance(c, sum(other) * (a / total), jnp.where(2 * a > total, -minor_gaps, gap(a, c)))
+
+    own, other, steps = split(lambda a, _: a), split(lambda _, c: c), split(lambda a, c: c - a)
+    growth = short.total_of(step, a, c)
+    minor_gaps = split(gap)[1]
+    if lopsided:
+        shared = _major_divergence(own, other, steps[1], lopsided)
+    else:
+        shared = -excess_divergence(other[0] + other[1], total, steps[0] + steps[1])
+    return short.total_of(term, a, c) + shared, _is_lopsided(own, other)
 
 
 def _start(geometric_means: Array, shortfall: Array, size: int) -> Array:
@@ -90,18 +121,9 @@ def _newton_step(at: Pair, mean: Pair) -> Pair:
     return jnp.where(up_a < 0, a * a / (a - up_a), a + up_a), jnp.where(up_b < 0, b * b / (b - up_b), b + up_b)
 
 
-def _lift(total: Array) -> Array:
-    """A power of two to scale a deviance by, so that a small total times a tiny share does not underflow."""
-    return jnp.where(total < 1, 2.0**60, 1).astype(total.dtype)
-
-
 def log_beta_density(a: Array, b: Array, x: Array, y: Array) -> Array:
     """The log density of log(x / y), where x is Beta(a, b) and y = 1 − x."""
-    total, gap = a + b, a * y - b * x
-    excess = log_gamma_excess(total) - log_gamma_excess(a) - log_gamma_excess(b)
-    lift = _lift(total)
-    a, b, total, gap = a * lift, b * lift, total * lift, gap * lift
-    return excess - (deviance(a, total * x, gap) + deviance(b, total * y, -gap)) / lift
+    return beta_kernel(a, b, x, y, jnp.where(a < b, a, b) * (jnp.where(a < b, b, a) / (a + b)) / (a + b + 1))
 
 
 class Beta(ExponentialFamily):
@@ -177,43 +199,28 @@ class Beta(ExponentialFamily):
         return jnp.minimum(self._mean(), 1 - jnp.finfo(self.alpha.dtype).eps)
 
     def _log_prob(self, x: Array) -> Array:
-        a, b = self.alpha, self.beta
-        inside = (x > 0) & (x < 1)
-
-        cancels = inside & (jnp.minimum(a, b) > _plain_below(a))
-
-        def density(with_care: bool) -> Array:
-            plain = xlogy(a - 1, x) + xlog1py(b - 1, -x) - log_beta(a, b)
-            if not with_care:
-                return plain
-            safe = jnp.where(inside, x, 0.5)
-            return jnp.where(cancels, log_beta_density(a, b, safe, 1 - safe) - log(safe) - log1p(-safe), plain)
-
-        return branch(cancels, density)
+        a, b, inside = self.alpha, self.beta, (x > 0) & (x < 1)
+        near, far = jnp.where(x > 0, b, a), jnp.where(x > 0, a, b)
+        x = jnp.where(inside, x, 0.5)
+        value = jnp.where(inside, log_beta_density(a, b, x, 1 - x) - log(x * (1 - x)), at_zero(near - 1, log(far)))
+        return corrected((a == 1) & (b == 1), 0.0, value)
 
     def _log_ratio(self, other: Self, x: Array) -> Array:
-        """The logarithms of x cancel, and one loop without a branch does the rest."""
+        """The logarithms of x cancel."""
         return log_beta_density(self.alpha, self.beta, x, 1 - x) - log_beta_density(other.alpha, other.beta, x, 1 - x)
 
     def _entropy(self) -> Array:
-        total = self.alpha + self.beta
-        return _entropy_term(self.alpha, total, 2) + _entropy_term(self.beta, total, 2)
+        a, b = self.alpha, self.beta
+        return corrected((a == 1) & (b == 1), 0.0, gamma_entropy(a) + gamma_entropy(b) + _shared_entropy(a + b, 2))
 
     def _kl(self, other: Self) -> Array:
-        shapes = self.alpha, self.beta, other.alpha, other.beta
+        def rough(own: Pair, other: Pair) -> tuple[Array, Array]:
+            return _beta_kl(own, other, False), _is_lopsided(own, other) | _is_lopsided(own[::-1], other[::-1])
 
-        def major_first() -> tuple[Array, Array, Array, Array]:
-            return select(self.alpha > self.beta, shapes, (self.beta, self.alpha, other.beta, other.alpha))
+        def careful(own: Pair, other: Pair) -> Array:
+            return _beta_kl(*select(own[0] > own[1], (own, other), (own[::-1], other[::-1])), True)
 
-        def divergence(with_care: bool) -> Array:
-            a, b, c, d = major_first() if with_care else shapes
-            x, y = a / (a + b), b / (a + b)
-            near = (jnp.abs(c - a) < c) & (jnp.abs(d - b) < d)
-            gap = jnp.where(near, c - a, c) * y - jnp.where(near, d - b, d) * x
-            excess = _major_divergence((a, b), (c, d), d - b, with_care) + excess_divergence(d, b)
-            return excess + deviance(c, (c + d) * x, gap) + deviance(d, (c + d) * y, -gap)
-
-        return branch(_is_lopsided(major_first()[:2], major_first()[2:]), divergence)
+        return mended(rough, careful, (self.alpha, self.beta), (other.alpha, other.beta))
 
     def _tails(self, x: Array) -> Pair:
         return beta_tails(self.alpha, self.beta, x)
@@ -223,8 +230,7 @@ class Beta(ExponentialFamily):
         outside = before | after
         x, y = jnp.where(outside, 0.5, anchor + offset), jnp.where(outside, 0.5, (1 - anchor) - offset)
         below, above = beta_tails(a, b, x, y)
-        plain = (a - 1) * log(x) + (b - 1) * log(y) - log_beta(a, b)
-        value = where_needed(a + b > 1e4, lambda: log_beta_density(a, b, x, y) - log(x * y), plain)
+        value = log_beta_density(a, b, x, y) - log(x * y)
         return jnp.where(outside, after, below), jnp.where(outside, before, above), jnp.where(outside, -jnp.inf, value)
 
     def _quantile(self, p: Array, q: Array) -> Array:
@@ -312,32 +318,26 @@ class Dirichlet(ExponentialFamily):
 
     def _log_prob(self, x: Array) -> Array:
         total = short.total(self.concentration)
-        lift, log_total = _lift(total), log(total)
+        # The shares of independent Gammas do not depend on their sum.
+        size = total + 1
 
         def term(a: Array, x: Array) -> Array:
             inside = jnp.where(x > 0, x, 1)
-            value = -deviance(a * lift, total * lift * inside) / lift - log_gamma_excess(a) - log(inside)
-            return jnp.where(x > 0, value, at_zero(a - 1, log_total))
+            return jnp.where(
+                x > 0,
+                log_gamma_density(a, size * inside, log(size) + log(inside)) - log(inside),
+                at_zero(a - 1, log(size)),
+            )
 
-        return short.total_of(term, self.concentration, x) + log_gamma_excess(total)
+        return short.total_of(term, self.concentration, x) - gamma_kernel(total, size)
 
     def _entropy(self) -> Array:
-        total = short.total(self.concentration)
-        return short.total_of(lambda a: _entropy_term(a, total, self._dimension), self.concentration)
+        shared = _shared_entropy(short.total(self.concentration), self._dimension)
+        return short.total_of(lambda a: gamma_entropy(a), self.concentration) + shared
 
     def _kl(self, other: Self) -> Array:
-        a, c, x = self.concentration, other.concentration, self.concentration / short.total(self.concentration)
-        step = jnp.where(short.reduced(jnp.logical_and, lambda a, c: jnp.abs(c - a) < c, a, c), c - a, c)
-        major, gap = jnp.arange(len(a)) == jnp.argmax(a), step - short.total(step) * x
-
-        def split(values: Array) -> Pair:
-            return short.total(jnp.where(major, values, 0)), short.total(jnp.where(major, 0, values))
-
-        def term(a: Array, c: Array, expected: Array, gap: Array, major: Array) -> Array:
-            return jnp.where(major, 0, excess_divergence(c, a)) + deviance(c, expected, gap)
-
-        terms = short.total_of(term, a, c, short.total(c) * x, jnp.where(major, -split(gap)[1], gap), major)
-        return terms + _major_divergence(split(a), split(c), split(c - a)[1], with_care=True)
+        rough = functools.partial(_dirichlet_kl, lopsided=False)
+        return mended(rough, lambda a, c: _dirichlet_kl(a, c, True)[0], self.concentration, other.concentration)
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         return draws.dirichlet(key, self.concentration, shape)

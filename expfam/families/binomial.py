@@ -1,7 +1,6 @@
 """Successes in one trial or in several."""
 
 import math
-from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -9,14 +8,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from expfam.core import domains
+from expfam.core.arrays import select
 from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.forms import Chance, Probability
 from expfam.core.parameters import parameter
+from expfam.families.stepwise import WITH_CLOSED_TAILS, Stepwise, Term
 from expfam.numerics import bell, draws
 from expfam.numerics.control import corrected
 from expfam.numerics.elementary import deviance, softplus
 from expfam.numerics.incomplete_beta import beta_tails
+from expfam.numerics.kernels import beta_kernel
 from expfam.numerics.special import log_factorial_excess, log_gamma
 
 
@@ -44,15 +46,29 @@ def count_deviance(count: Array, trials: Array, share: Array, log_share: Array, 
     return deviance(count, trials * jnp.where(lost, math.exp(floor), share), gap) + beyond
 
 
-def binomial_deviance(chance: Chance, successes: Array, failures: Array, gap: Array | None = None) -> Array:
-    """How far the log-likelihood of these counts is below its maximum. `gap` is the successes less their mean."""
-    # Past a tilt at which p or q nears underflow, its log is linear in the tilt: no logarithm need be taken.
+def _within_range(chance: Chance) -> tuple[Chance, Array]:
+    """Past a tilt at which p or q nears underflow, its log is linear: the chance there, and the tilt beyond it."""
     reach, tilt = -_log_floor(chance.tilt), jnp.where(jnp.isinf(chance.tilt), 0, chance.tilt)
     beyond = jnp.where(tilt > reach, tilt - reach, jnp.where(tilt < -reach, tilt + reach, 0))
-    held = Chance(chance.weight, jnp.where(beyond == 0, chance.tilt, jnp.sign(beyond) * reach))
+    return Chance(chance.weight, jnp.where(beyond == 0, chance.tilt, jnp.sign(beyond) * reach)), beyond
+
+
+def binomial_deviance(chance: Chance, successes: Array, failures: Array, gap: Array | None = None) -> Array:
+    """How far the log-likelihood of these counts is below its maximum. `gap` is the successes less their mean."""
+    held, beyond = _within_range(chance)
     trials, gap = successes + failures, successes * held.q - failures * held.p if gap is None else gap
     within = deviance(successes, trials * held.p, gap) + deviance(failures, trials * held.q, -gap)
     return within + beyond * jnp.where(beyond > 0, failures, -successes)
+
+
+def log_binomial(chance: Chance, successes: Array, failures: Array, factor: Any = 1.0) -> Array:
+    """The log mass of these counts, which need not be whole, plus log `factor`, which is 1 if either count is 0."""
+    (held, beyond), trials = _within_range(chance), successes + failures
+    mixed = beta_kernel(successes, failures, held.p, held.q, factor / (trials + 1))
+    # The log mass of trials that are all alike may be tiny, and the kernel would round it.
+    alike = times_log(trials, chance.log_of(failures == 0))
+    mixed -= beyond * jnp.where(beyond > 0, failures, -successes)
+    return jnp.where((successes == 0) | (failures == 0), alike, mixed)
 
 
 def chance_gap(own: Chance, other: Chance) -> Array:
@@ -121,7 +137,10 @@ class Bernoulli(_Trials):
         return 0.0
 
     def _log_prob(self, x: Array) -> Array:
-        return jnp.where(x == 1, *self._chance.logs)
+        return self._chance.log_of(x == 1)
+
+    def _masses(self) -> Array:
+        return jnp.stack([self._chance.q, self._chance.p])
 
     def _log_kernel(self, total: Array, size: Array) -> Array:
         log_p, log_q = self._chance.logs
@@ -135,7 +154,7 @@ class Bernoulli(_Trials):
         return jnp.where(draws.uniform(key, shape) < self._chance.p, 1.0, 0.0)
 
 
-class Binomial(_Trials):
+class Binomial(Stepwise, _Trials):
     """The successes in n = `total_count` trials, which is known: `Binomial(total_count, probs)`, or `logits=`.
 
     h(x) = C(n, x), φ(x) = x, θ = log(p / (1 − p)), A(θ) = n log(1 + e^θ), for x in {0, …, n}.
@@ -146,6 +165,7 @@ class Binomial(_Trials):
 
     total_count: Array = parameter(domains.nonnegative_integer, known=True, role="size")
     probs: Array = parameter(Probability())
+    _longest_walks = WITH_CLOSED_TAILS
 
     @property
     def support(self) -> domains.Domain:  # type: ignore[override]
@@ -162,12 +182,26 @@ class Binomial(_Trials):
     def _log_kernel(self, total: Array, size: Array) -> Array:
         return -binomial_deviance(self._chance, total, jnp.where(size < total, 0, size - total))
 
-    def _expect(self, f: Callable[[Array, Array], Array]) -> Array:
-        """E[f(x, log p(x))]."""
+    def _log_prob(self, x: Array) -> Array:
+        return log_binomial(self._chance, x, self.total_count - x)
+
+    def _log_first(self) -> Array:
+        return times_log(self.total_count, self._chance.log_of(False))
+
+    def _ratio(self, k: Array) -> Array:
+        return (self.total_count - k) * (self._chance.p / self._chance.q) * (1 / (k + 1))
+
+    def _reach(self) -> Array:
+        return jnp.minimum(self.total_count, bell.reach(self._mean()))
+
+    def _expect(self, f: Term) -> Array:
         return bell.expect(self._log_prob, f, self._mean(), self._variance(), self.total_count)
 
     def _entropy(self) -> Array:
-        return -self._expect(lambda _, log_p: log_p)
+        """That of the rarer outcome's count: only the first mass of a walk keeps its digits near 1."""
+        chance = self._chance
+        rarer = select(chance.p < 0.5, chance, Chance(1 - chance.weight, -chance.tilt))
+        return Stepwise._entropy(self._with(probs=rarer))
 
     def _tails(self, x: Array) -> tuple[Array, Array]:
         failures = jnp.where(x < self.total_count, self.total_count - x, 1)

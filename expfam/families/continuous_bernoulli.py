@@ -12,7 +12,7 @@ from expfam.core.family import ExponentialFamily
 from expfam.core.forms import Probability
 from expfam.core.parameters import parameter
 from expfam.families.gamma import Pair
-from expfam.numerics.elementary import log, log1mexp, log1p
+from expfam.numerics.elementary import log, log_ratio_by
 from expfam.numerics.elementwise import polynomial
 
 _BERNOULLI_NUMBERS = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510, 43867 / 798)
@@ -28,7 +28,7 @@ def _about_anchor(theta: Array) -> Array:
     """log ∫₀¹ exp(θ (x − anchor)) dx, in which nothing cancels."""
     small = jnp.abs(theta) < 1
     square, size = jnp.where(small, theta, 0) ** 2, jnp.where(small, 1, jnp.abs(theta))
-    return jnp.where(small, square * polynomial(_SERIES, square), log1mexp(-size) - log(size))
+    return jnp.where(small, square * polynomial(_SERIES, square), log(1 - jnp.exp(-size)) - log(size))
 
 
 def log_exprel(theta: Array) -> Array:
@@ -107,9 +107,9 @@ class ContinuousBernoulli(ExponentialFamily):
         theta = self.logits
         flat, steep = jnp.abs(theta) < 1e-4, theta > 0.9 * math.log(jnp.finfo(p.dtype).max)
         moderate = jnp.where(flat | steep, 1, theta)
-        growth = p * jnp.expm1(moderate)
-        logarithm = jnp.where(growth > -0.5, log1p(jnp.maximum(growth, -0.5)), log(q + p * jnp.exp(moderate)))
-        from_top = 1 + log(jnp.where(steep, p + q * jnp.exp(-jnp.abs(theta)), 1)) / jnp.where(steep, theta, 1)
+        # Where e^θ would overflow, the mass is measured from the top.
+        level = jnp.where(steep, p + q * jnp.exp(-jnp.abs(theta)), q + p * jnp.exp(moderate))
+        logarithm = log_ratio_by(level, 1.0, jnp.where(steep, -q, p * jnp.expm1(moderate)))
         series = p + theta * p * q * (0.5 + theta * (q - p) / 6)
-        x = jnp.where(flat, series, jnp.where(steep, from_top, logarithm / moderate))
+        x = jnp.where(flat, series, jnp.where(steep, 1, 0) + logarithm / jnp.where(flat, 1, theta))
         return jnp.where((p == 0) | (q == 0), p, x)

@@ -16,9 +16,9 @@ from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.parameters import parameter
 from expfam.families.gamma import Pair
-from expfam.families.normal import standard_quantile
-from expfam.numerics import draws, sphere
+from expfam.numerics import draws, short, sphere
 from expfam.numerics.draws.quadrature import integral
+from expfam.numerics.gaussian import standard_quantile
 from expfam.numerics.roots import invert_tails
 
 
@@ -29,7 +29,7 @@ def versine(angle: Array) -> Array:
 
 def versine_between(x: Array, y: Array) -> Array:
     """1 − ⟨x, y⟩ for unit vectors."""
-    return jnp.sum((x - y) ** 2) / 2
+    return short.total_of(lambda a, b: (a - b) ** 2, x, y) / 2
 
 
 def axial_matrix(axis: Array, along: Array, across: Array) -> Array:
@@ -43,12 +43,12 @@ def draw_about(key: Array, loc: Array, concentration: Array, shape: Shape) -> Ar
     (first, second), loc = jax.random.split(key), _unit(loc)
     drop = draws.sphere_cosine(first, loc.shape[-1], concentration, shape)[..., None]
     noise = draws.normal(second, (*shape, loc.shape[-1]))
-    across = _unit(noise - jnp.sum(noise * loc, -1, keepdims=True) * loc)
+    across = _unit(noise - short.total_of(jnp.multiply, noise, loc)[..., None] * loc)
     return (1 - drop) * loc + jnp.sqrt(drop * (2 - drop)) * across
 
 
 def _unit(x: Array) -> Array:
-    return x * jax.lax.rsqrt(jnp.sum(x * x, -1, keepdims=True))
+    return x * jax.lax.rsqrt(short.total_of(jnp.square, x))[..., None]
 
 
 def _polar(vector: Array) -> tuple[Array, Array]:

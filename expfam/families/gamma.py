@@ -3,6 +3,7 @@
 The shortcuts write log Γ(a) as a log a − a plus a small excess, so that nothing cancels at large a.
 """
 
+import math
 from collections.abc import Collection
 from typing import Any, Self
 
@@ -18,7 +19,8 @@ from expfam.core.parameters import parameter
 from expfam.numerics import draws
 from expfam.numerics.elementary import deviance, log, log1p
 from expfam.numerics.incomplete_gamma import gamma_quantile, gamma_tails
-from expfam.numerics.special import digamma_excess, excess_divergence, log_gamma, log_gamma_excess
+from expfam.numerics.kernels import gamma_kernel
+from expfam.numerics.special import digamma_excess, excess_divergence, gamma_entropy, log_gamma
 
 Pair = tuple[Array, Array]
 
@@ -29,8 +31,9 @@ def at_zero(power: Array, log_factor: Array) -> Array:
 
 
 def log_gamma_density(a: Array, y: Array, log_y: Array) -> Array:
-    """The log density of log y, where y has concentration a and unit rate."""
-    return jnp.where(y > 0, -deviance(a, jnp.where(y > 0, y, 1)), a * (log_y - log(a) + 1)) - log_gamma_excess(a)
+    """The log density of log y, where y has concentration a and unit rate. `log_y` serves where y underflows."""
+    tiny = float(jnp.finfo(y.dtype).tiny / jnp.finfo(y.dtype).eps ** 2)
+    return gamma_kernel(a, jnp.where(y > tiny, y, tiny)) + a * jnp.where(y > tiny, 0, log_y - math.log(tiny))
 
 
 def gamma_kl(a: Array, b: Array, c: Array, d: Array) -> Array:
@@ -114,8 +117,7 @@ class Gamma(ExponentialFamily):
         return jnp.where(x > 0, value, at_zero(a - 1, log_rate))
 
     def _entropy(self) -> Array:
-        a = self.concentration
-        return log_gamma_excess(a) + (1 - a) * digamma_excess(a) + log(a) - log(self.rate)
+        return gamma_entropy(self.concentration) - log(self.rate)
 
     def _kl(self, other: Self) -> Array:
         return gamma_kl(self.concentration, self.rate, other.concentration, other.rate)
@@ -214,8 +216,8 @@ class InverseGamma(ExponentialFamily):
 
 
 def exponential_quantile(p: Array, q: Array) -> Array:
-    """−log q, from whichever mass is the smaller."""
-    return jnp.where(p < q, -log1p(-jnp.minimum(p, 0.5)), -log(q))
+    """−log q, with the digits of whichever mass is the smaller."""
+    return log1p(p / q)
 
 
 class Exponential(ExponentialFamily):

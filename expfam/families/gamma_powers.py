@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import erf, erfc, erfinv, ndtri
+from jax.scipy.special import erf, erfc
 
 from expfam.core import domains
 from expfam.core.algebra import fisher_by_tilting
@@ -15,16 +15,16 @@ from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.parameters import parameter
 from expfam.families.gamma import Exponential, Gamma, Pair, at_zero, log_gamma_density
-from expfam.families.image import Image, log_ratio, within_range
-from expfam.families.normal import HALF_LOG_2PI
+from expfam.families.image import Image, within_range
+from expfam.families.normal import HALF_LOG_2PI, scale_kl
 from expfam.numerics import draws
-from expfam.numerics.elementary import deviance, log, log1p, xlogy
+from expfam.numerics.elementary import deviance, expm1_excess, log, log1p, log_ratio, xlogy
+from expfam.numerics.gaussian import score
 from expfam.numerics.special import (
     digamma,
-    digamma_excess,
     excess_divergence,
+    gamma_entropy,
     log_gamma,
-    log_gamma_excess,
     log_gamma_ratio,
 )
 
@@ -57,14 +57,20 @@ class _GammaPower(Image, ExponentialFamily):
 
     def _from_base(self, y: Array) -> Array:
         _, _, s, k = self._form()
-        return s * y ** (1 / k)
+        if type(k) is int:
+            return s * (y if k == 1 else jnp.sqrt(y))
+        return s * jnp.exp(log(y) / k)  # XLA's power is a scalar call
 
     def _log_prob(self, x: Array) -> Array:
         (a, b, s, k), inside = self._form(), jnp.where(x > 0, x, 1)
-        y, log_y = b * self._to_base(inside), math.log(b) + k * log_ratio(inside, s)
-        value = a * log_y - y - math.lgamma(a) if type(a) in (int, float) else log_gamma_density(a, y, log_y)
-        edge = at_zero(a * k - 1, a * math.log(b) - log(s) - log_gamma(a))
-        return jnp.where(x > 0, value - log(inside), edge) + log(k)
+        y, log_x = b * self._to_base(inside), log(inside)
+        stretch = log_x - log(s) if type(k) is int else log_ratio(inside, s)
+        if type(a) is int:
+            constant = a * math.log(b) - math.lgamma(a) + log(k) - log(s)
+            return jnp.where(x > 0, (a * k - 1) * stretch - y + constant, at_zero(a * k - 1, constant))
+        # Only a = 1 / k has a finite edge, and k is here a Python number.
+        edge = at_zero(a * k - 1, math.log(b) / k - math.lgamma(1 / k) - log(s))
+        return jnp.where(x > 0, log_gamma_density(a, y, math.log(b) + k * stretch) - log_x, edge) + log(k)
 
     def _mean(self) -> Array:
         a, b, s, k = self._form()
@@ -80,12 +86,14 @@ class _GammaPower(Image, ExponentialFamily):
 
     def _entropy(self) -> Array:
         a, b, s, k = self._form()
-        return log_gamma_excess(a) + (1 / k - a) * digamma_excess(a) + log(a / b) / k + log(s) - log(k)
+        return gamma_entropy(a) + (1 / k - 1) * digamma(a) - math.log(b) / k - log(k) + log(s)
 
     def _kl(self, other: Self) -> Array:
+        """Either the concentration is fixed or the scale is."""
         (a, _, s, k), (c, _, t, _) = self._form(), other._form()
-        stretch = k * log_ratio(s, t)
-        return excess_divergence(c, a) + deviance(c, a * jnp.exp(stretch), (c - a) - a * jnp.expm1(stretch))
+        if type(a) not in (int, float):
+            return excess_divergence(c, a) + deviance(c, a)
+        return 2 * a * scale_kl(s, t) if type(k) is int else a * expm1_excess(k * log_ratio(s, t))
 
 
 def _inverse_digamma(y: Array) -> Array:
@@ -250,8 +258,7 @@ class HalfNormal(_Radius):
         return erf(z), erfc(z)
 
     def _quantile(self, p: Array, q: Array) -> Array:
-        below, above = erfinv(jnp.where(p < q, p, 0.5)), ndtri(jnp.where(p < q, 0.5, q) / 2)
-        return self.scale * jnp.where(p < q, math.sqrt(2) * below, -above)
+        return self.scale * score(p / 2, q / 2)
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         return self.scale * jnp.abs(draws.normal(key, shape))

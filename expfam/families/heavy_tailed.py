@@ -16,10 +16,10 @@ from expfam.core.parameters import parameter
 from expfam.families.beta import Beta, log_beta_density
 from expfam.families.gamma import Exponential, Pair, at_zero
 from expfam.families.gamma_powers import HalfNormal
-from expfam.families.image import Image, log_ratio, within_range
+from expfam.families.image import Image, within_range
 from expfam.families.normal import HALF_LOG_2PI
 from expfam.numerics import draws
-from expfam.numerics.elementary import log, log1p
+from expfam.numerics.elementary import log, log1p, log_ratio
 from expfam.numerics.incomplete_beta import beta_quantile, beta_tails
 from expfam.numerics.special import log_beta
 
@@ -82,7 +82,7 @@ class Pareto(Image, ExponentialFamily):
         return total
 
     def _log_prob(self, x: Array) -> Array:
-        return self._base()._log_prob(self._to_base(x)) - log(x)
+        return log(self.concentration) - log(self.scale) - (self.concentration + 1) * self._to_base(x)
 
     def _mean(self) -> Array:
         return self.scale * self.concentration / above(self.concentration, 1)
@@ -94,7 +94,7 @@ class Pareto(Image, ExponentialFamily):
         return self.scale
 
     def _entropy(self) -> Array:
-        return log_ratio(self.scale, self.concentration) + 1 + 1 / self.concentration
+        return log(self.scale) - log(self.concentration) + 1 + 1 / self.concentration
 
     def _kl(self, other: Self) -> Array:
         return self._base()._kl(other._base())

@@ -6,18 +6,9 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jax import Array
 
-from expfam.core.batched import Shape
+from expfam.core.batched import Shape, vectorize
 from expfam.core.distribution import Distribution
 from expfam.families.gamma import Pair
-from expfam.numerics.elementary import log, log1p
-
-
-def log_ratio(x: Array, y: Array) -> Array:
-    """log(x / y), to full relative accuracy where they are close, and with no overflow where they are not."""
-    near, rough = jnp.abs(x - y) < y / 2, log(x) - log(y)
-    moderate = jnp.abs(rough) < math.log(jnp.finfo(rough.dtype).max) / 2
-    apart = jnp.where(moderate, log(jnp.where(moderate, x, y) / y), rough)
-    return jnp.where(near, log1p(jnp.where(near, x - y, 0) / y), apart)
 
 
 def within_range(x: Array) -> Array:
@@ -50,7 +41,8 @@ class Image(Distribution):
         return self._from_base(self._base()._quantile(*self._oriented(p, q)))
 
     def _sample(self, key: Array, shape: Shape) -> Array:
-        return within_range(self._from_base(self._base()._sample(key, shape)))
+        draws = self._base()._sample(key, shape)
+        return vectorize(lambda law, y: within_range(law._from_base(y)), (self, draws), tiled=True)
 
 
 class TwoSided(Distribution):

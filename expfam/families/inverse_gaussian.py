@@ -14,10 +14,11 @@ from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.parameters import parameter
 from expfam.families.gamma import Exponential, Pair
-from expfam.families.normal import HALF_LOG_2PI, resolved_variance, standard_quantile
+from expfam.families.normal import HALF_LOG_2PI, resolved_variance
 from expfam.numerics import draws
 from expfam.numerics.elementary import log
 from expfam.numerics.elementwise import elementwise, polynomial
+from expfam.numerics.gaussian import standard_quantile
 from expfam.numerics.roots import invert_tails
 
 _MILLS_SERIES = [(-1) ** k * float(math.prod(range(1, 2 * k, 2))) for k in range(18)]

@@ -1,5 +1,6 @@
 """Which of K categories comes up, in one trial or in several."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -16,8 +17,8 @@ from expfam.core.forms import Probabilities, Shares
 from expfam.core.parameters import parameter
 from expfam.core.summation import Groups
 from expfam.families.binomial import Binomial, count_deviance, times_log, zero_where
+from expfam.families.stepwise import Term, by_marginals
 from expfam.numerics import draws, short
-from expfam.numerics.control import where_needed
 from expfam.numerics.special import log_factorial_excess, log_gamma
 
 
@@ -54,24 +55,21 @@ class _Categories(ExponentialFamily):
         p = self._shares.p
         return jnp.where(p > 0.75, jnp.sum(jnp.where(p > 0.75, 0, p)), 1 - p)
 
-    def _deviance(self, counts: Array, trials: Any, gap: Array | None = None) -> Array:
-        def term(p: Array, log_p: Array, count: Array, *gap: Array) -> Array:
-            return count_deviance(count, trials, p, log_p, *gap)
-
-        return self._shares.total_of(term, counts, *([] if gap is None else [gap]))
-
     def _kl(self, other: Self) -> Array:
         own, theirs = jax.lax.stop_gradient((self._shares, other._shares))
         step = jnp.where(theirs.tilt == own.tilt, 0, theirs.tilt - own.tilt)
+        near = short.every(lambda a, b, step: (a == b) & (jnp.abs(step) < 0.01), own.weight, theirs.weight, step)
+        drift = own.total_of(lambda p, _, step: p * step, step)
+        mean = own.total_of(lambda p, _, step: p * jnp.expm1(step - drift), step)
+        mine, others = self._shares.entries(), other._shares.entries()
 
-        def by_logits() -> Array:
-            """p − p′ from the exact difference of the logits."""
-            growth = jnp.expm1(step - step[jnp.argmax(own.p)])
-            mean = jnp.sum(own.p * growth)
-            return own.p * (mean - growth) / (1 + mean)
+        def term(weight: Array, tilt: Array, other_weight: Array, other_tilt: Array, step: Array) -> Array:
+            (p, _), (other_p, other_log_p) = mine(weight, tilt), others(other_weight, other_tilt)
+            # Between close logits, p − p′ comes from their exact difference.
+            gap = jnp.where(near, p * (mean - jnp.expm1(step - drift)) / (1 + mean), p - other_p)
+            return count_deviance(p, 1.0, other_p, other_log_p, jax.lax.stop_gradient(gap))
 
-        near = jnp.all((own.weight == theirs.weight) & (jnp.abs(step) < 0.01))
-        return self._size() * other._deviance(self._shares.p, 1.0, where_needed(near, by_logits, own.p - theirs.p))
+        return self._size() * short.total_of(term, *self._shares, *other._shares, step)
 
     def _slack(self, total: Array, size: Array) -> tuple[Array, Array]:
         return total, -jnp.abs(size - jnp.sum(total))
@@ -108,6 +106,9 @@ class Categorical(_Categories):
 
     def _log_prob(self, x: Array) -> Array:
         return self._shares.log_p_at(x.astype(int))
+
+    def _masses(self) -> Array:
+        return self._shares.p
 
     def _log_kernel(self, total: Array, size: Array) -> Array:
         return self._shares.total_of(lambda _, log_p, count: times_log(count, log_p), total)
@@ -156,10 +157,10 @@ class Multinomial(_Categories):
 
     def _log_peak(self, x: Array) -> Array:
         value = log_factorial_excess(self.total_count) - short.total_of(log_factorial_excess, x)
-        return zero_where(jnp.any(x == self.total_count), value)
+        return zero_where(~short.every(lambda count: count != self.total_count, x), value)
 
     def _log_kernel(self, total: Array, size: Array) -> Array:
-        return -self._deviance(total, size)
+        return -self._shares.total_of(lambda p, log_p, count: count_deviance(count, size, p, log_p), total)
 
     def _variance(self) -> Array:
         return self.total_count * self._shares.p * self._complements()
@@ -167,6 +168,9 @@ class Multinomial(_Categories):
     _covariance = _Categories._fisher_information
 
     def _entropy(self) -> Array:
+        return by_marginals(Multinomial._entropy_from, self)
+
+    def _entropy_from(self, expect: Callable[[Binomial, Term], Array]) -> Array:
         """−log p is a sum over the counts, so its mean needs only their binomial marginals."""
         n = self.total_count
 
@@ -174,7 +178,7 @@ class Multinomial(_Categories):
             def term(x: Array, _: Array) -> Array:
                 return log_factorial_excess(x) + count_deviance(x, n, p, log_p)
 
-            return Binomial._of(n, p)._expect(term)
+            return expect(Binomial._of(n, p), term)
 
         return jnp.sum(jax.vmap(share_of)(self._shares.p, self._shares.log_p)) - log_factorial_excess(n)
 

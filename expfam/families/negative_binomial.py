@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from expfam.core import domains
@@ -13,18 +12,19 @@ from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.forms import Chance, Probability
 from expfam.core.parameters import parameter
-from expfam.families.binomial import binomial_deviance, chance_gap, chance_kl, times_log, zero_where
+from expfam.families.binomial import binomial_deviance, chance_gap, chance_kl, log_binomial, times_log, zero_where
 from expfam.families.continuous_bernoulli import log_exprel
 from expfam.families.gamma import Pair, exponential_quantile
-from expfam.numerics import draws
-from expfam.numerics.control import where_needed
+from expfam.families.stepwise import WITH_CLOSED_TAILS, Stepwise
+from expfam.numerics import bell, draws
+from expfam.numerics.curvature import taylor_remainder
 from expfam.numerics.elementary import known_difference, log, log1mexp, log1p
+from expfam.numerics.elementwise import polynomial
 from expfam.numerics.incomplete_beta import beta_tails
-from expfam.numerics.roots import invert_steps
+from expfam.numerics.shortcuts import mended
 from expfam.numerics.special import log_factorial_excess, log_gamma, log_gamma_ratio
 
 _SOME_CHANCE = domains.Interval(0.0, 1.0, (False, True))
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
 
 
 class _PowerSeries(ExponentialFamily):
@@ -99,15 +99,18 @@ class Geometric(_Failures):
         return -jnp.expm1(log_survival), jnp.exp(log_survival)
 
     def _quantile(self, p: Array, q: Array) -> Array:
-        """The closed form can round to the wrong side of a step, so the search confirms it."""
-        guess = jnp.floor(exponential_quantile(p, q) / -self._natural())
-        return invert_steps(self._all_tails, p, 0, jnp.inf, guess, 1)
+        """A level above a step by rounding alone belongs to that step, so that the quantile of cdf(k) is k."""
+        decay = -self._natural()
+        steps = exponential_quantile(p, q) / decay
+        rounding = jnp.finfo(p.dtype).eps * (4 * steps + p / (q * decay))
+        found = jnp.maximum(jnp.ceil(steps - jnp.minimum(rounding, 0.5)) - 1, 0)
+        return jax.lax.stop_gradient(jnp.where(q == 0, jnp.where(decay == jnp.inf, 0, jnp.inf), found))
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         return jnp.floor(draws.exponential(key, shape) / -self._natural())
 
 
-class NegativeBinomial(_Failures):
+class NegativeBinomial(Stepwise, _Failures):
     """The failures before r = `successes`, each of chance p: `NegativeBinomial(successes, probs)`, or `logits=`.
 
     h(x) = C(x + r − 1, x), φ(x) = x, θ = log(1 − p), A(θ) = −r log(1 − e^θ), for x in {0, 1, …}. r is known,
@@ -119,6 +122,7 @@ class NegativeBinomial(_Failures):
 
     successes: Array = parameter(domains.positive, known=True, role="size")
     probs: Array = parameter(Probability(_SOME_CHANCE))
+    _longest_walks = (WITH_CLOSED_TAILS[0], 4096)  # its general entropy is a quadrature
 
     def log_base_measure(self, x: Array) -> Array:
         return log_gamma_ratio(self.successes, x) - log_gamma(x + 1)
@@ -131,6 +135,19 @@ class NegativeBinomial(_Failures):
     def _log_kernel(self, total: Array, size: Array) -> Array:
         return -binomial_deviance(self._chance, size, total)
 
+    def _log_prob(self, x: Array) -> Array:
+        return log_binomial(self._chance, self.successes, x, self.successes / (self.successes + x))
+
+    def _log_first(self) -> Array:
+        return self.successes * self._chance.log_of(True)
+
+    def _ratio(self, k: Array) -> Array:
+        return (self.successes + k) * self._chance.q * (1 / (k + 1))
+
+    def _reach(self) -> Array:
+        """The rate of the Poisson that it is a mixture of is Gamma, and so has a reach of its own."""
+        return bell.reach(self._mean()) + (9 * jnp.sqrt(self.successes) + 40) / -self._natural()
+
     def _tails(self, x: Array) -> Pair:
         return beta_tails(self.successes, x + 1, self._chance.p, self._chance.q)
 
@@ -140,7 +157,7 @@ class NegativeBinomial(_Failures):
         return draws.poisson(second, rate, shape)
 
 
-class Logarithmic(_PowerSeries):
+class Logarithmic(Stepwise, _PowerSeries):
     """`Logarithmic(probs)`, or `logits=`: Fisher's log-series law of species' abundances, p(x) ∝ pˣ / x.
 
     h(x) = 1 / x, φ(x) = x, θ = log p, A(θ) = log(−log(1 − e^θ)), for x in {1, 2, …}.
@@ -151,6 +168,7 @@ class Logarithmic(_PowerSeries):
 
     probs: Array = parameter(Probability(domains.Interval(0.0, 1.0)))
     support = domains.positive_integer
+    _longest_walks = NegativeBinomial._longest_walks
 
     def natural_parameters(self) -> Array:
         return self._chance.logs[0]
@@ -163,8 +181,21 @@ class Logarithmic(_PowerSeries):
 
     # With L = −log(1 − p), the mean is (eᴸ − 1) / L and p(1) = (1 − e⁻ᴸ) / L. Both are near 1 for a small p.
 
+    def _surplus(self) -> Array:
+        """L / p − 1."""
+        p = self._chance.p
+        small = p < 0.05
+        series = p * polynomial([1 / k for k in range(2, 15)], p)
+        return jnp.where(small, series, -self._chance.log_of(False) / jnp.where(small, 1, p) - 1)
+
     def _log_first(self) -> Array:
-        return log_exprel(self._chance.logs[1])
+        return -log1p(self._surplus())
+
+    def _ratio(self, k: Array) -> Array:
+        return self._chance.p * (k / (k + 1))
+
+    def _reach(self) -> Array:
+        return 3 + 40 / -self._natural()
 
     def _from_natural(self, theta: Array) -> Self:
         return self._replace(logits=theta - log1mexp(theta))
@@ -192,18 +223,20 @@ class Logarithmic(_PowerSeries):
         return jnp.ones_like(self._chance.p)
 
     def _kl(self, other: Self) -> Array:
-        theta, target = self._natural(), other._natural()
-        near = jnp.abs(target - theta) < 0.1 * jnp.minimum(1, -theta)
-        exact = log1p(-chance_gap(self._chance, other._chance) / self._chance.p)
-        step = known_difference(target, theta, jax.lax.stop_gradient(jnp.where(near, exact, target - theta)))
-        direct = self._log_first() - other._log_first() - step * jnp.expm1(log_exprel(-self._chance.logs[1]))
+        return mended(Logarithmic._direct_kl, Logarithmic._kl_by_curvature, self, other)
 
-        def integral() -> Array:
-            t = (_NODES + 1) / 2
-            path = self._from_natural(theta + t * jnp.where(near, step, 0))
-            return step**2 * jnp.sum(_WEIGHTS / 2 * (1 - t) * path._variance())
+    def _direct_kl(self, other: Self) -> tuple[Array, Array]:
+        """The divergence, and whether the two are so near that it cancels."""
+        step, surplus = other._natural() - self._natural(), self._surplus()
+        beyond_one = (self._chance.p - self._chance.q * surplus) / (self._chance.q * (1 + surplus))
+        value = self._log_first() - other._log_first() - step * beyond_one
+        return value, jnp.abs(step) < 0.02 * jnp.minimum(1, -self._natural())
 
-        return where_needed(near, integral, direct)
+    def _kl_by_curvature(self, other: Self) -> Array:
+        theta, near = self._natural(), self._direct_kl(other)[1]
+        exact = jax.lax.stop_gradient(log1p(-chance_gap(self._chance, other._chance) / self._chance.p))
+        step = jnp.where(near, known_difference(other._natural(), theta, exact), 0)
+        return step**2 * taylor_remainder(lambda t: self._from_natural(theta + t * step)._variance(), step, 3)
 
     def _tails(self, x: Array) -> Pair:
         """The terms beyond x sum to the limit of Iₚ(x + 1, b) / b as b → 0."""

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import erfc, ndtri
+from jax.scipy.special import erfc
 
 from expfam.core import domains
 from expfam.core.batched import Shape
@@ -15,6 +15,7 @@ from expfam.core.parameters import parameter
 from expfam.families.gamma import Pair
 from expfam.numerics import draws
 from expfam.numerics.elementary import deviance, log
+from expfam.numerics.gaussian import standard_quantile
 
 HALF_LOG_2PI = math.log(2 * math.pi) / 2
 
@@ -28,10 +29,6 @@ def resolved_variance(square: Array, squared_mean: Array) -> Array:
 def scale_kl(own: Array, other: Array) -> Array:
     """The KL divergence between centred Gaussians with these scales."""
     return deviance(1.0, (own / other) ** 2, ((other - own) / other) * ((other + own) / other)) / 2
-
-
-def standard_quantile(p: Array, q: Array) -> Array:
-    return jnp.where(p < q, 1, -1) * ndtri(jnp.where(p < q, p, q))
 
 
 class Normal(ExponentialFamily):

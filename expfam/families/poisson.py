@@ -9,13 +9,14 @@ from expfam.core import domains
 from expfam.core.batched import Shape
 from expfam.core.family import ExponentialFamily
 from expfam.core.parameters import parameter
+from expfam.families.stepwise import WITH_CLOSED_TAILS, Stepwise, Term
 from expfam.numerics import bell, draws
 from expfam.numerics.elementary import deviance, log, xlogy
 from expfam.numerics.incomplete_gamma import gamma_tails
 from expfam.numerics.special import log_factorial_excess, log_gamma
 
 
-class Poisson(ExponentialFamily):
+class Poisson(Stepwise, ExponentialFamily):
     """The events at `rate` λ over a known `exposure` t, which is 1 by default: the mean is λ t.
 
     h(x) = tˣ / x!, φ(x) = x, θ = log λ, A(θ) = t e^θ, for x in {0, 1, …}.
@@ -27,6 +28,7 @@ class Poisson(ExponentialFamily):
     rate: Array = parameter(domains.nonnegative)
     exposure: Array = parameter(domains.nonnegative, known=True, default=1.0, role="size")
     support = domains.nonnegative_integer
+    _longest_walks = WITH_CLOSED_TAILS
 
     def natural_parameters(self) -> Array:
         return log(self.rate)
@@ -65,8 +67,17 @@ class Poisson(ExponentialFamily):
     def _kl(self, other: Self) -> Array:
         return self.exposure * deviance(self.rate, other.rate)
 
-    def _entropy(self) -> Array:
-        return -bell.expect(self._log_prob, lambda _, log_p: log_p, self._mean(), self._variance(), jnp.inf)
+    def _log_first(self) -> Array:
+        return -self._mean()
+
+    def _ratio(self, k: Array) -> Array:
+        return self._mean() * (1 / (k + 1))
+
+    def _reach(self) -> Array:
+        return bell.reach(self._mean())
+
+    def _expect(self, f: Term) -> Array:
+        return bell.expect(self._log_prob, f, self._mean(), self._variance(), jnp.inf)
 
     def _tails(self, x: Array) -> tuple[Array, Array]:
         return gamma_tails(x + 1, self._mean_parameters())[::-1]

@@ -14,8 +14,8 @@ from expfam.families.beta import Beta, log_beta_density
 from expfam.families.gamma import Pair, at_zero
 from expfam.families.gamma_powers import log_gamma_bend
 from expfam.families.heavy_tailed import draw_log_odds
-from expfam.families.image import Image, log_ratio
-from expfam.numerics.elementary import log, log1p
+from expfam.families.image import Image
+from expfam.numerics.elementary import log, log1p, log_ratio
 from expfam.numerics.incomplete_beta import beta_quantile, beta_tails
 from expfam.numerics.special import log_beta, log_gamma_ratio
 

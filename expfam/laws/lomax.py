@@ -8,8 +8,8 @@ from expfam.core.batched import Shape
 from expfam.core.parameters import parameter
 from expfam.families.gamma import Exponential
 from expfam.families.heavy_tailed import above
-from expfam.families.image import Image, TwoSided, log_ratio
-from expfam.numerics.elementary import log, log1p
+from expfam.families.image import Image, TwoSided
+from expfam.numerics.elementary import log, log1p, log_ratio
 
 
 class Lomax(Image):
@@ -35,7 +35,7 @@ class Lomax(Image):
         return self.scale * jnp.expm1(y)
 
     def _log_prob(self, x: Array) -> Array:
-        return log_ratio(self.concentration, self.scale) - (self.concentration + 1) * self._to_base(x)
+        return log(self.concentration) - log(self.scale) - (self.concentration + 1) * self._to_base(x)
 
     def _mean(self) -> Array:
         return self.scale / above(self.concentration, 1)
@@ -47,7 +47,7 @@ class Lomax(Image):
         return 0 * self.scale
 
     def _entropy(self) -> Array:
-        return log_ratio(self.scale, self.concentration) + 1 + 1 / self.concentration
+        return log(self.scale) - log(self.concentration) + 1 + 1 / self.concentration
 
 
 class LogLomax(Image):

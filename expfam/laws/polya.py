@@ -4,6 +4,8 @@ The mass is the likelihood times the prior over the posterior, at the posterior'
 and the excess of log Γ, it has no large terms to cancel.
 """
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -15,7 +17,8 @@ from expfam.core.parameters import parameter
 from expfam.families.beta import Beta, Dirichlet, log_all_alike
 from expfam.families.heavy_tailed import above, draw_log_odds
 from expfam.families.multinomial import Multinomial
-from expfam.numerics import draws
+from expfam.families.stepwise import Stepwise, Term, by_marginals
+from expfam.numerics import draws, short
 from expfam.numerics.control import where_needed
 from expfam.numerics.elementary import deviance, log1p
 from expfam.numerics.special import (
@@ -51,7 +54,7 @@ def _log_beta_binomial(x: Array, y: Array, a: Array, b: Array) -> Array:
     return _unless_nearly_sure(value, (x == 0) | (y == 0), jnp.where(y == 0, a, b), jnp.where(y == 0, b, a), n)
 
 
-class BetaBinomial(Distribution):
+class BetaBinomial(Stepwise):
     """`BetaBinomial(total_count, alpha, beta)`: the successes in n trials whose one chance is Beta(α, β).
 
     p(x) = C(n, x) B(α + x, β + n − x) / B(α, β), for x in {0, …, n}.
@@ -71,6 +74,15 @@ class BetaBinomial(Distribution):
     def _log_prob(self, x: Array) -> Array:
         return _log_beta_binomial(x, self.total_count - x, self.alpha, self.beta)
 
+    def _ratio(self, k: Array) -> Array:
+        left = self.total_count - k
+        return jnp.where(left > 0, left * (self.alpha + k) / ((k + 1) * (self.beta + (left - 1))), 0)
+
+    def _entropy(self) -> Array:
+        """That of the rarer outcome's count: only the first mass of a walk keeps its digits near 1."""
+        a, b = self.alpha, self.beta
+        return Stepwise._entropy(self._replace(alpha=jnp.where(a < b, a, b), beta=jnp.where(a < b, b, a)))
+
     def _mean(self) -> Array:
         return self.total_count * self.alpha / (self.alpha + self.beta)
 
@@ -89,7 +101,7 @@ class BetaBinomial(Distribution):
         return draws.binomial(second, self.total_count, jax.nn.sigmoid(logit), jax.nn.sigmoid(-logit), shape)
 
 
-class BetaNegativeBinomial(Distribution):
+class BetaNegativeBinomial(Stepwise):
     """`BetaNegativeBinomial(successes, alpha, beta)`: the failures before r successes whose chance is Beta(α, β).
 
     p(x) = C(x + r − 1, x) B(α + r, β + x) / B(α, β), for x in {0, 1, …}.
@@ -105,6 +117,9 @@ class BetaNegativeBinomial(Distribution):
 
     def _log_prob(self, x: Array) -> Array:
         return _log_beta_binomial(self.successes, x, self.alpha, self.beta) - log1p(x / self.successes)
+
+    def _ratio(self, k: Array) -> Array:
+        return (self.successes + k) / (k + 1) * ((self.beta + k) / (self.alpha + self.beta + self.successes + k))
 
     def _mean(self) -> Array:
         return self.successes * self.beta / above(self.alpha, 1)
@@ -154,9 +169,10 @@ class DirichletMultinomial(Distribution):
         return Dirichlet._of(self.concentration)
 
     def _log_prob(self, x: Array) -> Array:
-        n, a, total = self.total_count, self.concentration, jnp.sum(self.concentration)
-        value = jnp.sum(_category_term(x, a, n, total)) + _shared_term(n, total)
-        return _unless_nearly_sure(value, jnp.any(x == n), jnp.sum(a * (x == n)), jnp.sum(a * (x != n)), n)
+        n, a, total = self.total_count, self.concentration, short.total(self.concentration)
+        value = short.total_of(lambda x, a: _category_term(x, a, n, total), x, a) + _shared_term(n, total)
+        own, others = short.total(a * (x == n)), short.total(a * (x != n))
+        return _unless_nearly_sure(value, own > 0, own, others, n)
 
     def _mean(self) -> Array:
         return self.total_count * self._shares()._mean()
@@ -174,12 +190,14 @@ class DirichletMultinomial(Distribution):
         return Multinomial._of(self.total_count, weights / jnp.sum(weights))._mode()
 
     def _entropy(self) -> Array:
+        return by_marginals(DirichletMultinomial._entropy_from, self)
+
+    def _entropy_from(self, expect: Callable[[BetaBinomial, Term], Array]) -> Array:
         """−log p is a sum over the counts, so its mean needs only their beta-binomial marginals."""
         n, total = self.total_count, jnp.sum(self.concentration)
 
         def share_of(a: Array, others: Array) -> Array:
-            marginal = BetaBinomial._of(n, a, others)._integrator("entropy")
-            return marginal.expect(lambda x: _category_term(x, a, n, total))[0]
+            return expect(BetaBinomial._of(n, a, others), lambda x, _: _category_term(x, a, n, total))
 
         return -jnp.sum(jax.vmap(share_of)(self.concentration, self._shares()._others())) - _shared_term(n, total)
 

@@ -11,6 +11,11 @@ _TERMS = 96
 _PER_DEVIATION = 2.5  # at least; the error of a sum with that stride is near exp(−2π² × 2.5²)
 
 
+def reach(mean: Array) -> Array:
+    """A count that a Poisson with this mean, or any narrower law, exceeds with a chance under 1e-17."""
+    return mean + 9 * jnp.sqrt(mean) + 11
+
+
 def expect(
     log_mass: Callable[[Array], Array], f: Callable[[Array, Array], Array], mean: Array, variance: Array, high: Any
 ) -> Array:

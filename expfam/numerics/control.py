@@ -28,14 +28,6 @@ def where_needed(needed: Array, careful: Callable[[], Any], usual: Any) -> Any:
     return jax.lax.cond(any_in_batch(needed), mixed, lambda: usual)
 
 
-def branch(needed: Array, function: Callable[[bool], Any]) -> Any:
-    """`function(True)` if any element needs care, else `function(False)`. Each side is one fused loop.
-
-    `where_needed` compiles less, but writes out all that its careful side reads.
-    """
-    return jax.lax.cond(any_in_batch(needed), lambda: function(True), lambda: function(False))
-
-
 @jax.custom_jvp
 def corrected(condition: Array, exact: Any, computed: Array) -> Array:
     """`exact` where the condition holds, with the derivatives of `computed` throughout.

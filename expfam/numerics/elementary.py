@@ -1,6 +1,7 @@
 """Logarithms and their close relatives: elementwise, branch-free and exact in the limits."""
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -81,13 +82,52 @@ def softplus(x: Array) -> Array:
 @elementwise(lambda x: -_reciprocal_expm1(x))
 def log1mexp(x: Array) -> Array:
     """log(1 − eˣ) for x ≤ 0. (`jax.nn.log1mexp` takes −x, and the slow logarithms.)"""
-    return jnp.where(x > -_LOG_2, log(-jnp.expm1(x)), log1p(-jnp.exp(x)))
+    return jnp.where(x <= 0, -log1p(_reciprocal_expm1(x)), np.nan)
 
 
 @elementwise(lambda x: _reciprocal_expm1(x) * (1 + _reciprocal_expm1(x)))
 def _reciprocal_expm1(x: Array) -> Array:
     """1 / (e⁻ˣ − 1) for x ≤ 0."""
     return 1 / jnp.expm1(jnp.abs(x))
+
+
+@elementwise(lambda x, y, gap: 1 / x, lambda x, y, gap: -1 / y, None)
+def log_ratio_by(x: Array, y: Array, gap: Array) -> Array:
+    """`log_ratio`, where `gap` = x − y is known better than the subtraction gives it, and the ratio is in range."""
+    low = jnp.where(gap < 0, x, y)
+    value = log1p(jnp.where(low == 0, np.inf, jnp.abs(gap) / low))
+    return jnp.where(gap < 0, -value, value)
+
+
+@elementwise(lambda x, y: 1 / x, lambda x, y: -1 / y)
+def log_ratio(x: Array, y: Array) -> Array:
+    """log(x / y) for x, y ≥ 0, to full relative accuracy where they are close, and with no overflow."""
+    half = jnp.finfo(x.dtype).maxexp // 2
+    high, low = jnp.where(x < y, y, x), jnp.where(x < y, x, y)
+    far = high * 2.0**-half > low * 2.0 ** (half - 2)
+    high, low = jnp.where(far, high * 2.0 ** (2 - half), high), jnp.where(far, low * 2.0**half, low)
+    value = log1p(jnp.where(low == 0, high * np.inf, (high - low) / low)) + jnp.where(far, (2 * half - 2) * _LOG_2, 0)
+    return jnp.where(x < y, -value, value)
+
+
+def _unless_impossible(own: Array, slope: Callable[[Array], Array]) -> Array:
+    return jnp.where(own == 0, 0, slope(jnp.where(own == 0, 1, own)))
+
+
+@elementwise(
+    lambda own, rest: _unless_impossible(own, lambda own: rest / (own + rest) / own),
+    lambda own, rest: _unless_impossible(own, lambda own: -1 / (own + rest)),
+)
+def log_share(own: Array, rest: Array) -> Array:
+    """log(own / (own + rest)). Its slopes at own = 0 are 0, so that a term not used cannot spoil a gradient."""
+    return 0 - log1p(rest / jnp.abs(own))
+
+
+@elementwise(jnp.expm1)
+def expm1_excess(x: Array) -> Array:
+    """eˣ − 1 − x ≥ 0, to full relative accuracy."""
+    series = x * x * polynomial([1 / math.factorial(k) for k in range(2, 11)], x)
+    return jnp.where(jnp.abs(x) < 0.125, series, jnp.where(x == np.inf, x, jnp.expm1(x) - x))
 
 
 @elementwise(lambda x, m, gap: jnp.ones_like(x), lambda x, m, gap: -jnp.ones_like(x), None)

@@ -52,6 +52,12 @@ def _remainder(order: int, r: Array) -> Array:
     return polynomial(_remainder_coefficients(order, r.dtype), r - 0.5)
 
 
+def stirling_remainder(z: Array) -> Array:
+    """S(z) for z ≥ 1. It has no derivative rule, and is for functions that state their own."""
+    r = _reciprocal(z)
+    return r * _remainder(0, r)
+
+
 def _remainder_differences(order: int, *points: Array) -> list[Array]:
     """The divided differences of |S⁽ᵒʳᵈᵉʳ⁾| as a function of r."""
     coefficients = _remainder_coefficients(order, points[0].dtype, order + 1)
@@ -82,8 +88,7 @@ def log_gamma(a: Array) -> Array:
     >>> print(f"{log_gamma(5.0):.12f}")
     3.178053830348
     """
-    r = _reciprocal(a + 1)
-    value = (a + 0.5) * (log(a + 1) - 1) - log(_finite(a)) + (r * _remainder(0, r) + (_HALF_LOG_2PI - 0.5))
+    value = (a + 0.5) * (log(a + 1) - 1) - log(_finite(a)) + (stirling_remainder(a + 1) + (_HALF_LOG_2PI - 0.5))
     return jnp.where((a == 1) | (a == 2), 0, value)
 
 
@@ -124,15 +129,22 @@ def trigamma(a: ArrayLike) -> Array:
 @elementwise(lambda a: digamma_excess(a))
 def log_gamma_excess(a: Array) -> Array:
     """g(a) = log Γ(a) − a log a + a, which from JAX's `gammaln` cancels for large a."""
-    r, capped = _reciprocal(a + 1), _at_most(a, 1e30)
+    capped = _at_most(a, 1e30)
     step = (capped + 1) * log1p(_reciprocal(capped))
-    return _nonnegative(a, step - 0.5 * log(a + 1) + (r * _remainder(0, r) + (_HALF_LOG_2PI - 1)))
+    return _nonnegative(a, step - 0.5 * log(a + 1) + (stirling_remainder(a + 1) + (_HALF_LOG_2PI - 1)))
 
 
 @elementwise(lambda a: _log_gamma_derivative(2, True)(a))
 def digamma_excess(a: Array) -> Array:
     """g′(a) = ψ(a) − log a, which from JAX's `digamma` cancels for large a."""
     return log1p(_finite(_reciprocal(a))) - _digamma_tail(a)
+
+
+@elementwise(lambda a: 1 / a + (1 - a) * _log_gamma_derivative(2, True)(a))
+def gamma_entropy(a: Array) -> Array:
+    """a + log Γ(a) + (1 − a) ψ(a), which written so cancels for large a, from one logarithm."""
+    logarithm = log(jnp.sqrt(a + 1) * (1 + _reciprocal(a)))
+    return logarithm + (a - 1) * _digamma_tail(a) + (stirling_remainder(a + 1) + (_HALF_LOG_2PI - 1))
 
 
 def _log_factorial_slope(k: Array) -> Array:
@@ -145,8 +157,8 @@ def log_factorial_excess(k: Array) -> Array:
 
     At k = 0 the slope leaves out the infinite −log k, as that of `deviance` does, so their sum's is true.
     """
-    r, capped = _reciprocal(k + 1), _at_most(k, 1e30)
-    value = capped * log1p(_reciprocal(capped)) + 0.5 * log(k + 1) + (r * _remainder(0, r) + (_HALF_LOG_2PI - 1))
+    capped = _at_most(k, 1e30)
+    value = capped * log1p(_reciprocal(capped)) + 0.5 * log(k + 1) + (stirling_remainder(k + 1) + (_HALF_LOG_2PI - 1))
     return jnp.where(k == 0, 0, _nonnegative(k, value))
 
 
@@ -250,10 +262,10 @@ def digamma_difference(a: Array, d: Array) -> Array:
 def log_beta(a: Array, b: Array) -> Array:
     """log B(a, b). JAX's `betaln` is slower, and in JAX 0.10 off by 1e-6 near (2, 8)."""
     low, high = jnp.minimum(a, b), jnp.maximum(a, b)
-    r_low, r_high, r = _reciprocal(low + 1), _reciprocal(high + 1), _reciprocal(a + b + 1)
+    r_high, r = _reciprocal(high + 1), _reciprocal(a + b + 1)
     value = low * log((low + 1) * r) - (high + 0.5) * log1p(low * r_high)
     value += log(jnp.sqrt(low + 1) / low * (1 + low / high)) + (_HALF_LOG_2PI - 1)
-    value += r_low * _remainder(0, r_low) + r_high * _remainder(0, r_high) - r * _remainder(0, r)
+    value += stirling_remainder(low + 1) + stirling_remainder(high + 1) - stirling_remainder(a + b + 1)
     return jnp.where(low == 0, np.inf, _nonnegative(low, jnp.where(high == np.inf, -np.inf, value)))
 
 

@@ -5,13 +5,12 @@ import math
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from expfam.numerics.bessel import bessel_ratio, bessel_ratio_complement, log_bessel_i_scaled
-from expfam.numerics.control import where_needed
+from expfam.numerics.bessel import bessel_ratio, bessel_ratio_complement, bessel_ratio_slope, log_bessel_i_scaled
+from expfam.numerics.curvature import taylor_remainder
+from expfam.numerics.shortcuts import mended
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 _NEWTON_STEPS = 4  # from a start that is never off by more than 7%
 
 
@@ -40,7 +39,7 @@ def mean_versine(d: int, kappa: Array) -> Array:
 
 def variance_along(d: int, kappa: Array) -> Array:
     """Var[cos t], the slope of the mean cosine."""
-    return jax.jvp(functools.partial(mean_cosine, d), (kappa,), (jnp.ones_like(kappa),))[1]
+    return bessel_ratio_slope(d / 2 - 1, kappa)
 
 
 def variance_across(d: int, kappa: Array) -> Array:
@@ -54,14 +53,17 @@ def entropy(d: int, kappa: Array) -> Array:
 
 def divergence(d: int, kappa: Array, other: Array, versine: Array) -> Array:
     """KL from concentration `kappa` to `other`, where 1 − the cosine between the mean directions is `versine`."""
-    step, nodes = other - kappa, (_NODES + 1) / 2
 
-    def integral() -> Array:
-        return step**2 * jnp.sum(_WEIGHTS / 2 * (1 - nodes) * variance_along(d, kappa + nodes * step))
+    def direct(kappa: Array, other: Array) -> tuple[Array, Array]:
+        # The variance has no pole closer than about κ + d / 2, so the rule is exact where the differences cancel.
+        near = jnp.abs(other - kappa) < (jnp.minimum(kappa, other) + d / 2) / 50
+        return log_mass(d, other) - log_mass(d, kappa) + (other - kappa) * mean_versine(d, kappa), near
 
-    # The variance has no pole closer than about κ + d / 2, so the rule is exact where the differences cancel.
-    near = jnp.abs(step) < (jnp.minimum(kappa, other) + d / 2) / 2
-    radial = where_needed(near, integral, log_mass(d, other) - log_mass(d, kappa) + step * mean_versine(d, kappa))
+    def integral(kappa: Array, other: Array) -> Array:
+        step = other - kappa
+        return step**2 * taylor_remainder(lambda t: variance_along(d, kappa + t * step), step, 3)
+
+    radial = mended(direct, integral, kappa, other)
     return radial + other * mean_cosine(d, kappa) * versine
 
 

@@ -10,7 +10,7 @@ from expfam.core.independent import Independent, independent
 #: What a family may write for speed or digits, though the engine can do without.
 SHORTCUTS = (
     *("_log_prob", "_log_shape", "_log_kernel", "_log_peak", "_tails", "_quantile", "_sample", "_centre"),
-    *("_held_centre", "_peaks", "_beside", "_below_peak", "_log_nearly_sure"),
+    *("_held_centre", "_peaks", "_beside", "_cdf", "_masses", "_below_peak", "_log_nearly_sure"),
     *("_mean", "_variance", "_covariance", "_mode", "_entropy", "_kl", "_mean_parameters", "_fisher_information"),
     *("_from_natural", "_from_mean", "_from_mean_given", "_guess", "_tilted", "_total", "_slack", "_summed_base"),
     *("log_prob", "prob", "cdf", "survival", "quantile", "median", "interval", "sample"),

@@ -5,7 +5,7 @@ import math
 import jax.numpy as jnp
 from jax import Array
 
-from expfam.numerics.draws.bits import Shape, uniforms
+from expfam.numerics.draws.bits import Shape, from_uniforms
 from expfam.numerics.draws.calling import sampler
 from expfam.numerics.elementary import log
 from expfam.numerics.elementwise import polynomial
@@ -28,16 +28,16 @@ def box_muller(radial: Array, angular: Array) -> Array:
 @sampler
 def uniform(key: Array, shape: Shape) -> Array:
     """Uniform draws on the open interval (0, 1)."""
-    return uniforms(key, shape)[0]
+    return from_uniforms(lambda u, _: u, key, shape)
 
 
 @sampler
 def exponential(key: Array, shape: Shape) -> Array:
     """Exponential draws of rate 1, positive and finite."""
-    return -log(uniform(key, shape))
+    return from_uniforms(lambda u, _: -log(u), key, shape)
 
 
 @sampler
 def normal(key: Array, shape: Shape) -> Array:
     """Standard normal draws."""
-    return box_muller(*uniforms(key, shape))
+    return from_uniforms(box_muller, key, shape)

@@ -6,12 +6,14 @@ single element can be asked for again, which lets a rejection loop redraw only i
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+
+from expfam.numerics.tiling import entrywise
 
 Shape = tuple[int, ...]
 
@@ -75,3 +77,9 @@ def _open_unit(high: Array, low: Array) -> Array:
 def uniforms(key: Array, shape: Shape, stream: Array | int = 0) -> tuple[Array, Array]:
     """Two arrays of uniforms on (0, 1), from a stream's attempt 0, which rejection leaves unused."""
     return uniform_pair(key, positions(shape), stream, 0)
+
+
+def from_uniforms(transform: Callable[[Array, Array], Array], key: Array, shape: Shape) -> Array:
+    """An elementwise function of `uniforms`, in one flat loop: a short last axis would not vectorise."""
+    flat = positions((math.prod(shape),))
+    return entrywise(lambda element: transform(*uniform_pair(key, element, 0, 0)), flat).reshape(shape)

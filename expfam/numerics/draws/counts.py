@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from expfam.numerics.control import where_needed
-from expfam.numerics.draws.bits import Shape, uniforms
+from expfam.numerics.draws.bits import Shape, positions, uniform_pair
 from expfam.numerics.draws.calling import aligned, sampler
 from expfam.numerics.draws.rejection import first_accepted
 from expfam.numerics.elementary import deviance, log1p
 from expfam.numerics.special import log_factorial_excess
+from expfam.numerics.tiling import entrywise
 
 _LARGE_MEAN = 10
 # A count whose mean is below 10 exceeds this with a probability under 2⁻⁵³.
@@ -24,7 +25,10 @@ def poisson(key: Array, rate: Array, shape: Shape) -> Array:
     rate = aligned(lax.stop_gradient(rate), shape)
 
     def by_inversion() -> Array:
-        return _invert(uniforms(key, shape)[0], jnp.exp(-rate), lambda k: rate * (1 / k))
+        def one(element: Array, rate: Array) -> Array:
+            return _invert(uniform_pair(key, element, 0, 0)[0], jnp.exp(-rate), lambda k: rate * (1 / k))
+
+        return entrywise(one, positions(shape), rate)
 
     def by_rejection() -> Array:
         return first_accepted(_propose_poisson, 1, key, [_if_large(rate)], shape)
@@ -46,9 +50,11 @@ def binomial_from_stream(key: Array, stream: Array | int, n: Array, p: Array, q:
     mean = jnp.where((n >= 0) & (n == jnp.floor(n)) & (rarer >= 0), n * rarer, jnp.nan)
 
     def by_inversion() -> Array:
-        odds = rarer / (1 - rarer)
-        level, _ = uniforms(key, shape, stream)
-        return _invert(level, jnp.exp(n * log1p(-rarer)), lambda k: (n - (k - 1)) * odds * (1 / k))
+        def one(element: Array, n: Array, rarer: Array) -> Array:
+            level, odds = uniform_pair(key, element, stream, 0)[0], rarer / (1 - rarer)
+            return _invert(level, jnp.exp(n * log1p(-rarer)), lambda k: (n - (k - 1)) * odds * (1 / k))
+
+        return entrywise(one, positions(shape), n, rarer)
 
     def by_rejection() -> Array:
         return first_accepted(_propose_binomial, 1, key, [_if_large(mean), n], shape, stream)

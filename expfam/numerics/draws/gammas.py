@@ -16,7 +16,7 @@ from expfam.numerics.draws.bits import Shape, uniforms
 from expfam.numerics.draws.calling import aligned, sampler
 from expfam.numerics.draws.quadrature import integral
 from expfam.numerics.draws.rejection import first_accepted
-from expfam.numerics.elementary import log, log1p
+from expfam.numerics.elementary import expm1_excess, log, log1p
 from expfam.numerics.elementwise import polynomial
 from expfam.numerics.special import digamma_excess
 
@@ -117,8 +117,6 @@ def _implicit_gradient(primals: tuple[Array, Array], tangents: tuple[Array, Arra
     reach = jnp.where(x > a, log1p(width * (1 + width / 2)), -width * (1 + 0.4 * width))
 
     def integrand(h: Array) -> Array:
-        series = h * h * polynomial((1 / 2, 1 / 6, 1 / 24, 1 / 120, 1 / 720), h)
-        beyond_linear = jnp.where(jnp.abs(h) < 1 / 64, series, jnp.expm1(h) - h)
-        return (score + h) * jnp.exp((a - x) * h - x * beyond_linear)
+        return (score + h) * jnp.exp((a - x) * h - x * expm1_excess(h))
 
     return x, x * integral(integrand, reach) * tangents[1]

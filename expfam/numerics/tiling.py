@@ -1,0 +1,94 @@
+"""Running a function of a long batch in tiles, where XLA would be slow on the whole, or would fill the memory.
+
+The function treats the entries of a leading axis independently. `long` says which of its arguments have that axis.
+"""
+
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend.core import jaxprs_in_params
+
+# From JAX 0.12, a loop that does not divide evenly among the cores is not vectorised, and takes five times as long.
+_UNEVEN_IS_SLOW = jax.__version_info__ >= (0, 12)
+_ROW = 960  # it has many divisors
+_SHORTEST_SHARED = 8192  # below this, XLA leaves a loop to one core
+_CPU_NUMBERS = 2**18  # in one temporary of a tile: a few of them fit in the cache
+_ACCELERATOR_NUMBERS = 2**26
+_SHORTEST_TILE = 32
+_SWELLING = 16
+
+
+def evenly(function: Callable[..., Any], arguments: Sequence[Any], long: Sequence[bool]) -> Any:
+    """`function(*arguments)`, on a CPU as rows of a matrix, so that the cores share rows and not entries."""
+    length = _length(arguments, long) if all(x.ndim == 1 for x in itertools.compress(arguments, long)) else 0
+    uneven = length >= _SHORTEST_SHARED and any(length % cores for cores in range(2, (os.cpu_count() or 1) + 1))
+    if not (uneven and _UNEVEN_IS_SLOW and _is_one_cpu()):
+        return function(*arguments)
+    # Without the barrier, XLA fuses the work into the loop that joins the rows.
+    return _tiled(function, arguments, long, _ROW, lambda f, starts: lax.optimization_barrier(jax.vmap(f)(starts)))
+
+
+def entrywise(function: Callable[..., Any], *arrays: Array) -> Any:
+    """`evenly`, for an elementwise function of arrays that broadcast."""
+    flat = all(array.ndim <= 1 for array in arrays)
+    return evenly(function, arrays, [flat and array.size > 1 for array in arrays])
+
+
+def within_memory(function: Callable[..., Any], arguments: Sequence[Any], long: Sequence[bool]) -> Any:
+    """`function(*arguments)`, a tile at a time if it holds far more for each entry than it reads or returns.
+
+    A quadrature does, with its thousands of nodes. Rows that may be sharded stay whole: tiles would gather them.
+    """
+    length = _length(arguments, long)
+    if length <= 4 * _SHORTEST_TILE or jax.device_count() > 1:
+        return function(*arguments)
+    function = jax.jit(function)
+    program = function.trace(*arguments).jaxpr.jaxpr
+    held = max((math.prod(shape) for shape in _shapes(program) if length in shape), default=0)
+    passed = max(getattr(variable.aval, "size", 0) for variable in (*program.invars, *program.outvars))
+    numbers = _CPU_NUMBERS if _is_one_cpu() else _ACCELERATOR_NUMBERS
+    if held > max(4 * numbers, _SWELLING * passed):
+        tile = max(1 << (numbers * length // held).bit_length() >> 1, _SHORTEST_TILE)
+        return _tiled(function, arguments, long, tile, lax.map)
+    return evenly(function, arguments, long)
+
+
+def _is_one_cpu() -> bool:
+    return jax.default_backend() == "cpu" and jax.device_count() == 1
+
+
+def _length(arguments: Sequence[Any], long: Sequence[bool]) -> int:
+    return next((len(argument) for argument, is_long in zip(arguments, long, strict=True) if is_long), 0)
+
+
+def _shapes(program: Any) -> Iterator[tuple[int, ...]]:
+    """The shape of every value in a traced program, its loops and branches included."""
+    for equation in program.eqns:
+        yield from (getattr(variable.aval, "shape", ()) for variable in equation.outvars)
+        for inner in jaxprs_in_params(equation.params):
+            yield from _shapes(inner)
+
+
+def _tiled(
+    function: Callable[..., Any], arguments: Sequence[Any], long: Sequence[bool], tile: int, each: Callable[..., Any]
+) -> Any:
+    """The last tile is moved back to overlap its neighbour, so that nothing is padded."""
+    length = _length(arguments, long)
+    count = -(-length // tile)
+
+    def one(start: Array) -> Any:
+        pairs = zip(arguments, long, strict=True)
+        return function(*(lax.dynamic_slice_in_dim(x, start, tile) if is_long else x for x, is_long in pairs))
+
+    def joined(tiles: Array) -> Array:
+        whole = tiles[:-1].reshape((count - 1) * tile, *tiles.shape[2:])
+        return jnp.concatenate([whole, tiles[-1, count * tile - length :]])
+
+    starts = jnp.minimum(jnp.arange(count, dtype=jnp.int32 if length < 2**30 else int) * tile, length - tile)
+    return jax.tree.map(joined, each(one, starts))
