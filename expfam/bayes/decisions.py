@@ -16,7 +16,8 @@ from expfam.core.errors import FitError, at_index, failed, spoil
 from expfam.core.parametrized import answer_dtype
 from expfam.core.stretches import Edge, Stretch, ratio
 from expfam.core.sweep import sweep
-from expfam.laws.mixture import Mixture, side_by_side
+from expfam.laws.mixture import Mixture
+from expfam.laws.mixture_components import side_by_side
 from expfam.numerics.elementary import log, log1p
 
 

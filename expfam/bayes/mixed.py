@@ -14,7 +14,8 @@ from expfam.core.batched import Shape
 from expfam.core.forms import Shares
 from expfam.core.known import Known
 from expfam.core.statistics import Statistics
-from expfam.laws.mixture import Mixture, log_sum, weighted_mean
+from expfam.laws.mixture import Mixture
+from expfam.laws.mixture_components import log_sum, weighted_mean
 from expfam.numerics.averages import Estimate
 
 

@@ -1,29 +1,26 @@
 """Finite mixtures of any distributions."""
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.custom_derivatives import SymbolicZero
 from jax.scipy.special import ndtri
 
 from expfam.core import domains
 from expfam.core.arrays import shape_of
-from expfam.core.batched import Shape, broadcast_shapes, spread, vectorize
+from expfam.core.batched import broadcast_shapes, spread, vectorize
 from expfam.core.distribution import Distribution
 from expfam.core.forms import Probabilities, Shares
 from expfam.core.parameters import parameter, show
 from expfam.core.parametrized import answer_dtype
 from expfam.core.sweep import sweep
-from expfam.laws import mixture_shape
+from expfam.laws import mixture_draws, mixture_shape
+from expfam.laws.mixture_components import gathered, log_sum, weighted_mean
 from expfam.laws.mixture_fit import fit_mixture
-from expfam.numerics import draws
-from expfam.numerics.elementary import log
 from expfam.numerics.roots import invert_tails
 
 
@@ -45,7 +42,7 @@ class Mixture(Distribution):
 
     def __init__(self, weights: Any = None, components: Any = None, *, logits: Any = None) -> None:
         super().__init__(weights, logits=logits)
-        shares, components = self._parts["weights"], _gathered(components)
+        shares, components = self._parts["weights"], gathered(components)
         *own, size = shape_of(shares.weight)
         listed = isinstance(components, tuple)
         count = len(components) if listed else components.batch_shape[-1]
@@ -167,18 +164,7 @@ class Mixture(Distribution):
     def _kinds(self) -> tuple[Any, ...]:
         return self.components if isinstance(self.components, tuple) else (self.components,)
 
-    def _sample(self, key: Array, shape: Shape) -> Any:
-        first, second = jax.random.split(key)
-        weights = self._parts["weights"].p
-        index = draws.categorical(first, weights, shape).astype(int)
-        if isinstance(self.components, tuple):
-            keys = jax.random.split(second, len(self.components))
-            drawn = [law._sample(own, shape) for law, own in zip(self.components, keys, strict=True)]
-            values = _picked(jax.tree.map(lambda *x: jnp.stack(x, len(shape)), *drawn), len(shape), index)
-        else:
-            values = _picked(self.components, self._batch_rank, index)._sample(second, shape)
-        rank, _, whole = self._facts()
-        return _moving_with_weights(weights, self, values) if rank == 0 and not whole else values
+    _sample = mixture_draws.sample
 
     # The rest is written for one mixture.
 
@@ -294,80 +280,3 @@ class Mixture(Distribution):
     def _centre(self) -> Any:
         heaviest = jnp.argmax(self._parts["weights"].p)
         return jax.tree.map(lambda leaf: leaf[heaviest], self._each(lambda law: law._centre()))
-
-
-def weighted_mean(weights: Array, values: Any) -> Any:
-    """Σ w v along the first axis of every leaf. What has no weight does not count, even if it is infinite."""
-
-    def one(leaf: Array) -> Array:
-        w = weights.reshape(-1, *[1] * (leaf.ndim - 1))
-        return jnp.sum(w * jnp.where((w == 0) & ~jnp.isfinite(leaf), 0, leaf), 0)
-
-    return jax.tree.map(one, values)
-
-
-def log_sum(terms: Array) -> Array:
-    """log Σ exp(terms). Unlike JAX's, its gradient is finite where every term is −inf."""
-    top = jax.lax.stop_gradient(jnp.max(terms))
-    finite = jnp.isfinite(top)
-    total = log(jnp.sum(jnp.exp(jnp.where(finite, terms - top, 0))))
-    return jnp.where(jnp.any(jnp.isnan(terms)), jnp.nan, top + total)
-
-
-def _gathered(components: Any) -> Any:
-    """One distribution with a last batch axis of components or, where families differ, a tuple."""
-    if isinstance(components, Distribution):
-        if not components._batch_rank:
-            raise ValueError(f"components must have a batch axis, with one entry for each weight: got {components!r}")
-        return components
-    if not (isinstance(components, Sequence) and components and all(isinstance(c, Distribution) for c in components)):
-        raise TypeError(f"components must be a batched distribution or a list of distributions, not {components!r}")
-    if len({law._facts() for law in components}) > 1:
-        kinds = " and ".join(dict.fromkeys(type(law).__name__ for law in components))
-        raise ValueError(f"components must have one event shape, and be all discrete or all continuous; got {kinds}")
-    return side_by_side(components)
-
-
-def side_by_side(components: Sequence[Distribution]) -> Any:
-    """Laws of one batch shape, stacked along a new last batch axis if they are alike, else in a tuple."""
-    shape = broadcast_shapes(*(law.batch_shape for law in components))
-    layouts = {
-        (jax.tree.structure(law), *(shape_of(leaf)[law._batch_rank :] for leaf in jax.tree.leaves(law)))
-        for law in components
-    }
-    if len(layouts) > 1:
-        return tuple(spread(law, law._batch_rank, shape) for law in components)
-    return jax.tree.map(lambda *leaves: jnp.stack(leaves, len(shape)), *(law.broadcast(shape) for law in components))
-
-
-def _picked(tree: Any, axis: int, index: Array) -> Any:
-    """Each leaf's entries along `axis` at `index`, whose last axes broadcast against the axes before it."""
-
-    def one(leaf: Array) -> Array:
-        leaf = leaf.reshape((1,) * (index.ndim - axis) + leaf.shape)
-        place = index.reshape(index.shape + (1,) * (leaf.ndim - index.ndim))
-        return jnp.take_along_axis(leaf, place, index.ndim, mode="clip").squeeze(index.ndim)
-
-    return jax.tree.map(one, tree)
-
-
-@jax.custom_jvp
-def _moving_with_weights(weights: Array, mixture: Mixture, x: Array) -> Array:
-    """Scalar draws, with the derivative in the weights that holds their cdf fixed."""
-    return x
-
-
-@functools.partial(_moving_with_weights.defjvp, symbolic_zeros=True)
-def _(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    (_, mixture, x), (change, _, moved) = primals, tangents
-    moved = jnp.zeros_like(x) if isinstance(moved, SymbolicZero) else moved
-    if isinstance(change, SymbolicZero):
-        return x, moved
-
-    def slopes(one: Mixture, x: Array) -> Array:
-        lower, upper = one._each_tails(x)
-        return jnp.where(one._average(lower) < 0.5, -lower, upper) * jnp.exp(-one._log_density(x))
-
-    return x, moved + jnp.sum(
-        vectorize(slopes, (mixture, x)) * jnp.broadcast_to(change, (*x.shape, change.shape[-1])), -1
-    )

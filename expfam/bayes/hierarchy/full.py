@@ -18,7 +18,8 @@ from expfam.core.distribution import as_shape
 from expfam.core.errors import FitError, at_index, failed, first_index, is_traced, spoil
 from expfam.core.parameters import show
 from expfam.core.table import Table
-from expfam.laws.mixture import Mixture, weighted_mean
+from expfam.laws.mixture import Mixture
+from expfam.laws.mixture_components import weighted_mean
 from expfam.numerics import quadrature
 from expfam.numerics.grid import NODES_PER_AXIS
 
