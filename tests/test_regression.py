@@ -112,6 +112,23 @@ def test_forget_merge_and_remove():
             early.remove(rows, values)
 
 
+def test_removing_from_fewer_rows_than_columns_keeps_the_digits():
+    for rows in np.random.default_rng(1).normal(size=(20, 9, 3)):
+        model = UNKNOWN.update(rows[:, :2], rows[:, 2])
+        for row in rows[:0:-1, None]:
+            model = model.remove(row[:, :2], row[:, 2])
+        close(model.log_evidence(), student_evidence(rows[:1, :2], rows[:1, 2]))
+
+
+def test_expectation():
+    model = UNKNOWN.update(X, y)
+    precision = PRECISION + X.T @ X
+    loc = np.linalg.solve(precision, PRECISION @ LOC + X.T @ y)
+    variance = (2 + (y @ y + LOC @ PRECISION @ LOC - loc @ precision @ loc) / 2) / (3 + 9 / 2 - 1)
+    found = model.expectation(lambda fit: (jnp.outer(fit.coefficients, fit.coefficients), fit.scale**2))
+    close(found, (np.outer(loc, loc) + variance * np.linalg.inv(precision), variance), 1e-6)
+
+
 def test_arms_in_a_scan():
     arms = np.arange(9) % 2
     start = ef.LinearRegression(VECTOR, batch_shape=2)

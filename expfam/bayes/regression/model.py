@@ -152,6 +152,23 @@ class LinearRegression(Model):
         """
         return _sample(self.posterior, self._scale(scale), key, as_shape(shape))
 
+    def expectation(self, f: Callable[[Any], Any], *, tolerance: float | None = None, scale: Any = None) -> Any:
+        """The posterior mean of `f(predictor)`. `f` sees one predictor, as `map` returns it, and may return a pytree.
+
+        The method and its `tolerance` are those of `Conjugate.expectation`, and so is the `FitError`.
+
+        >>> model = ef.LinearRegression(ef.MultivariateNormal([3.0], [[4.0]]), scale=1.0)
+        >>> print(model.expectation(lambda fit: fit.coefficients**2).round(6))
+        [13.]
+        """
+        value, missed = self._from_posterior(_mean_of(f, tolerance), self._scale(scale))
+        if failed(jnp.any(missed > 0)):
+            raise FitError(
+                f"the posterior mean of f{at_index(missed > 0)} misses its tolerance: it does not exist, or f jumps. "
+                "Pass a larger tolerance=, or average over model.sample(key, n)."
+            )
+        return value
+
     def merge(self, other: Self) -> Self:
         """Add the data that another model has seen. The prior is this model's, and counts once.
 
@@ -263,7 +280,7 @@ class LinearRegression(Model):
         return spoil(updated(self._parts["prior"], self.statistics)[1], self._is_sound())
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1024)
 def _of_posterior(function: Callable[..., Any]) -> Callable[..., Any]:
     def one(model: LinearRegression, *arguments: Any) -> tuple[Any, dict[str, Array]]:
         prior, sound = model._parts["prior"], model._is_sound()
@@ -273,6 +290,16 @@ def _of_posterior(function: Callable[..., Any]) -> Callable[..., Any]:
             posterior, has = updated(prior, model.statistics)[0], {}
         result = jax.tree.map(jnp.asarray, function(posterior, *arguments))
         return spoil(result, sound), {name: 1.0 * (sound & ~flag) for name, flag in has.items()}
+
+    return one
+
+
+@functools.lru_cache(maxsize=1024)
+def _mean_of(f: Callable[[Any], Any], tolerance: float | None) -> Callable[..., Any]:
+    def one(posterior: Any, known: Known) -> tuple[Any, Array]:
+        value, error, usual = laws.expectation(f, posterior, known)
+        accurate = error <= (usual if tolerance is None else tolerance)
+        return spoil(value, accurate), 1.0 - accurate
 
     return one
 

@@ -16,6 +16,7 @@ from jax.lax import stop_gradient
 from expfam.bayes.regression.entries import closed, diagonal, opened, transposed, upper_where_needed
 from expfam.core.summation import Groups
 from expfam.numerics import linalg
+from expfam.numerics.control import where_needed
 
 _CHOLESKY_ERROR = 2e-12  # the relative error that the shortcut through the Gram matrix may cost
 
@@ -67,14 +68,24 @@ def downdate(whole: Array, part: Array, sizes: Array) -> tuple[Array, Array, Arr
     eps, norms = jnp.finfo(whole.dtype).eps, jnp.sqrt(jnp.where(sizes > 0, sizes, 1))
     # The difference is taken in a basis where `whole` is near the identity, so no condition number is squared.
     basis = triangularize(whole, jnp.diag(jnp.sqrt(eps) * norms))
+    found, lost = _difference(whole, part, basis, norms)
+    # Where `whole` lacks rank, that basis magnifies rounding by 1 / √eps, and clipping it spills into directions
+    # that hold data. In the columns' own units, clipping loses no more than the rounding.
+    return where_needed(lost > 256 * eps, lambda: _difference(whole, part, jnp.diag(norms), norms)[0], found)
+
+
+def _difference(whole: Array, part: Array, basis: Array, norms: Array) -> tuple[tuple[Array, Array, Array], Array]:
+    """`downdate`, by clipping eigenvalues in an upper triangular basis; and how much that lost, relative to `norms`."""
+    eps = jnp.finfo(whole.dtype).eps
     before, removed = (linalg.solve_lower(basis.T, factor.T).T for factor in (whole, part))
     shares, directions = jnp.linalg.eigh(gram_of(before) - gram_of(removed))
     stretch = jnp.linalg.norm(norms[:, None] * linalg.solve_upper(basis, directions), axis=0)
     held = jnp.linalg.norm(linalg.matmul(before, directions), axis=0)
     kept = jnp.where(shares > 16 * eps * (1 + stretch * held), shares, 0)
-    allowance = eps**0.7 * stretch**2
-    factor = triangularize(jnp.sqrt(kept)[:, None] * linalg.matmul(directions.T, basis))
-    return factor, jnp.all(shares >= -allowance), jnp.all(jnp.abs(shares) <= allowance)
+    rows, allowance = linalg.matmul(directions.T, basis), eps**0.7 * stretch**2
+    factor = triangularize(jnp.sqrt(kept)[:, None] * rows)
+    lost = jnp.sum(jnp.abs(shares - kept)[:, None] * (rows / norms[None]) ** 2)
+    return (factor, jnp.all(shares >= -allowance), jnp.all(jnp.abs(shares) <= allowance)), lost
 
 
 def has_full_rank(factor: Array) -> Array:
