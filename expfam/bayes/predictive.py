@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from expfam.bayes.conjugate import Conjugate
+from expfam.bayes.heavy_tails import Probed, along_axes, unless_infinite
 from expfam.core.algebra import Algebra
 from expfam.core.batched import Shape
 from expfam.core.distribution import Distribution
@@ -59,6 +60,22 @@ class Predictive(Distribution):
         log_base = member._log_peak(x) if member._overrides("_log_peak", Algebra) else member._log_base(x)
         known = model.statistics._parts["known"]
         return model._log_predictive(from_aggregates(member, known, jnp.ones(()), statistic, pivot, log_base))
+
+    def _mean(self) -> Any:
+        return unless_infinite(super()._mean(), "_mean", self.support, self._probed)
+
+    def _variance(self) -> Any:
+        return unless_infinite(super()._variance(), "_variance", self.support, self._probed)
+
+    def _probed(self) -> Probed:
+        model, known = self._parts["model"], self._member()
+        posterior = model._posterior()
+
+        def at(u: Array) -> tuple[Any, Array]:
+            z = posterior.support.from_free(u, posterior._event_shape())
+            return model._pair.member(known, z), posterior._log_prob(z)
+
+        return along_axes(posterior.support.to_free(posterior._centre()), at)
 
     def _sample(self, key: Array, shape: Shape) -> Any:
         first, second = jax.random.split(key)

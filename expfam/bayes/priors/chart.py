@@ -46,6 +46,12 @@ class Chart:
                 parts[name] = form.from_free(self._free(name, u), self._shapes[name])
         return self.reference._with(**parts)
 
+    def offset(self) -> Array:
+        """The reference's own free coordinates. A direction's are 0."""
+        pieces = {name: self._piece(name, self.origin) for name in self.owners}
+        held = [name for name in pieces if not isinstance(self._forms[name].domain, Sphere)]
+        return jnp.concatenate(list((pieces | {name: self._free(name, self.origin) for name in held}).values()))
+
     def log_flat(self, u: Array) -> Array:
         """The log density of the measure that is uniform in the parameters."""
         total = jnp.zeros(())

@@ -6,9 +6,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from expfam.bayes.conjugate import Conjugate
+from expfam.bayes.heavy_tails import PROBES, Probed, along_axes
 from expfam.bayes.priors.chart import Chart
 from expfam.bayes.priors.kinds import Flat, Jeffreys, NaturalPrior
 from expfam.core.algebra import Algebra
@@ -92,6 +94,10 @@ class Kernel(Batched):
         """A batch of members, and normalised log weights."""
         raise NotImplementedError
 
+    def probed(self) -> Probed:
+        """Members across the prior's whole range, however little mass they have."""
+        raise NotImplementedError
+
     def mode(self) -> Any:
         """The member of highest density, in the coordinates that the prior is stated in."""
         raise NotImplementedError
@@ -136,6 +142,11 @@ class Surface(Kernel):
         view = View(self)
         rule = view.rule()
         return jax.vmap(view.member)(rule.points), rule.log_weights
+
+    def probed(self) -> Probed:
+        view = View(self)
+        offset = view.chart.offset()
+        return along_axes(offset, lambda u: (view.member(u - offset), view.log_density(u - offset)))
 
     def mode(self, in_theta: bool = False) -> Any:
         prior, view = self._parts["prior"], View(self)
@@ -255,6 +266,14 @@ class OneParameter(Kernel):
         alive = log_weights > 4 * math.log(jnp.finfo(log_weights.dtype).eps)
         points = jnp.where(alive, found.nodes, found.nodes[jnp.argmax(log_weights)])
         return jax.vmap(self.member)(points), jnp.where(alive, log_weights, -jnp.inf)
+
+    def probed(self) -> Probed:
+        support, points = self.support, self.support.points()
+        if points is None and support.discrete:
+            points = jnp.clip(np.arange(len(PROBES), dtype=float), support.low, support.high)
+        elif points is None:
+            points = support.from_free(jnp.asarray(PROBES), PROBES.shape)
+        return jax.vmap(jax.vmap(lambda x: (self.member(x), self.log_shape(x))))(points[None])
 
     def mode(self) -> Any:
         member = self.member(self._shape._mode())

@@ -11,7 +11,8 @@ from jax import Array
 
 from expfam.bayes.conjugate import Conjugate
 from expfam.bayes.priors.kernel import Kernel, OneParameter, Surface
-from expfam.bayes.priors.laws import NaturalPosterior, NumericalPredictive, ParameterPosterior, draw_members
+from expfam.bayes.priors.posteriors import NaturalPosterior, ParameterPosterior, draw_members
+from expfam.bayes.priors.predictive import NumericalPredictive
 from expfam.core.arrays import add, all_of, has_no_nan, inner, narrow, widen
 from expfam.core.batched import Shape, vectorize
 from expfam.core.errors import FitError, at_index, failed, first_index, is_traced, spoil
