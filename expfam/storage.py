@@ -7,6 +7,7 @@ that the caller passes.
 import functools
 import json
 import os
+import shutil
 import uuid
 import zipfile
 import zlib
@@ -18,6 +19,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from expfam.bayes.hierarchy.full import Hierarchy, Hyperposterior
 from expfam.bayes.regression.statistics import Layout
 from expfam.core.batched import Batched
 from expfam.core.errors import is_traced
@@ -32,8 +34,8 @@ _TUPLES = {"tuple": tuple, "list": list, "Chance": Chance._make, "Shares": Share
 def save(path: str | os.PathLike, obj: Any) -> None:
     """Write a distribution, statistics or a model, or a list, tuple or dictionary of them, to exactly `path`.
 
-    The file is replaced in one step, so a failure leaves what was there. An object that holds a function
-    cannot be saved.
+    The file is replaced in one step, so a failure leaves what was there. Strings, numbers and arrays may go
+    along, as labels do. An object that holds a function cannot be saved.
 
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -45,9 +47,11 @@ def save(path: str | os.PathLike, obj: Any) -> None:
     header = json.dumps({"version": FORMAT_VERSION, "object": _describe(obj, arrays)})
     arrays[_HEADER] = np.frombuffer(header.encode(), np.uint8)
     target = Path(path).resolve()
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+    draft = target.with_name(f".expfam-{uuid.uuid4().hex}")
     try:
         with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             np.savez(file, **arrays)
             file.flush()
             os.fsync(file.fileno())
@@ -59,9 +63,12 @@ def save(path: str | os.PathLike, obj: Any) -> None:
 def load(path: str | os.PathLike, *families: type | Iterable[type], **named: type | Iterable[type]) -> Any:
     """Read what `save` wrote. Pass the classes of any families of your own that it holds: `load(path, Maxwell)`.
 
-    A file that is cut short, is not expfam's, or is from a later version is a `ValueError` that says which.
+    A file that is cut short, is not expfam's, or is from a later version is a `ValueError` that says which. `save`
+    has an example.
     """
-    given = [cls for item in (*families, *named.values()) for cls in ([item] if isinstance(item, type) else item)]
+    given = [cls for item in (*families, *named.values()) for cls in (item if isinstance(item, Iterable) else [item])]
+    if not all(isinstance(cls, type) for cls in given):
+        raise TypeError(f"load takes the classes of your own families, not {(*families, *named.values())}")
     with open(path, "rb") as file:
         opening = file.read(4)
         if not b"PK\x03\x04".startswith(opening):
@@ -101,22 +108,33 @@ def _describe(value: Any, arrays: dict[str, Any]) -> Any:
     """JSON for a value: plain values stand for themselves, and the rest are lists that start with a tag."""
     if value is None or type(value) in (bool, int, float, str):
         return value
+    if isinstance(value, np.str_):
+        return str(value)
     if isinstance(value, np.ndarray | np.generic | jax.Array | complex):
         if is_traced(value):
             raise ValueError("an object cannot be saved inside a JAX transformation")
+        if np.asarray(value).dtype.hasobject:
+            raise ValueError("an array of Python objects cannot be stored without pickle: save its .tolist()")
         arrays[name := str(len(arrays))] = np.asarray(value)
         return ["array", name, getattr(value, "weak_type", False)]
+    if isinstance(value, Hierarchy | Hyperposterior):
+        raise ValueError("a hierarchy holds the function log_hyperprior: save its .posterior, or the model instead")
     if isinstance(value, Batched):
         return ["object", *(_describe(part, arrays) for part in (type(value), dict(vars(value))))]
     if isinstance(value, type) and issubclass(value, Batched):
         return _describe_class(value)
     if type(value) is dict:
-        return ["dict", *([_describe(key, arrays), _describe(item, arrays)] for key, item in value.items())]
+        return ["dict", *([_describe(_as_key(key), arrays), _describe(item, arrays)] for key, item in value.items())]
     if type(value).__name__ in _TUPLES:
         return [type(value).__name__, *(_describe(item, arrays) for item in value)]
     if callable(value):
         raise ValueError(f"this object holds the function {value!r}, and a function cannot be stored without pickle")
     raise ValueError(f"only distributions, statistics and models can be saved, not a {type(value).__name__}")
+
+
+def _as_key(key: Any) -> Any:
+    """A key with its NumPy scalars as Python's, since arrays, which they would come back as, are no keys."""
+    return jax.tree.map(lambda part: part.item() if isinstance(part, np.generic) else part, key)
 
 
 def _describe_class(cls: Any) -> list:

@@ -10,28 +10,12 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import expfam as ef
+from tests.own_family import Gaps
 
 RNG = np.random.default_rng(0)
 X, BITS, LABELS = RNG.normal(size=(12, 3)), RNG.integers(0, 2, (12, 3)), np.arange(12) % 2
 LOC, SCALE = np.array([0.5, -1.0, 2.0]), np.array([1.0, 0.5, 3.0])
 Pixels = ef.independent(ef.Bernoulli)
-
-
-class Wait(ef.ExponentialFamily):
-    rate: jax.Array = ef.parameter(ef.positive)
-    support = ef.positive
-
-    def natural_parameters(self):
-        return -self.rate
-
-    def log_base_measure(self, x):
-        return 0.0
-
-    def sufficient_statistics(self, x):
-        return x
-
-    def log_partition(self, theta):
-        return -jnp.log(-theta)
 
 
 def test_a_diagonal_normal_is_a_multivariate_one():
@@ -63,13 +47,13 @@ def test_coordinates_may_be_vectors_pairs_or_a_users_own():
     assert_allclose(p.log_prob(x), sum(map(stats.dirichlet.logpdf, x, c)))
     assert_allclose(type(p).from_unconstrained(np.log(c).ravel(), dimension=3).concentration, c)
     assert ef.independent(ef.NormalGamma)(LOC, 1.0, 2.0, 2.0).event_shape == ((3,), (3,))
-    assert_allclose(ef.independent(Wait).fit(np.abs(X)).rate, 1 / np.abs(X).mean(0))
+    assert_allclose(ef.independent(Gaps).fit(np.abs(X)).rate, 1 / np.abs(X).mean(0))
 
 
 def test_classes_are_cached_and_pickle():
     model = ef.Conjugate(Pixels, ef.Beta(1, 1), event_shape=3)
-    family, member, copy = pickle.loads(pickle.dumps((ef.independent(Wait), Pixels([0.5, 0.1]), model)))
-    assert family is ef.independent(Wait)
+    family, member, copy = pickle.loads(pickle.dumps((ef.independent(Gaps), Pixels([0.5, 0.1]), model)))
+    assert family is ef.independent(Gaps)
     assert repr(member) == "independent(Bernoulli)(probs=[0.5, 0.1])"
     assert jax.tree.structure(copy) == jax.tree.structure(model)
 

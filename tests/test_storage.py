@@ -6,32 +6,15 @@ from pathlib import Path
 
 import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import expfam as ef
+from tests.own_family import Gaps
 from tests.registry import LAWS
 
 X = np.array([[0.5, 1.5], [2.0, 0.25], [1.0, 3.0], [0.75, 2.5]])
-
-
-class Gaps(ef.ExponentialFamily):
-    rate: jax.Array = ef.parameter(ef.positive)
-    support = ef.positive
-
-    def natural_parameters(self):
-        return -self.rate
-
-    def log_base_measure(self, x):
-        return 0.0
-
-    def sufficient_statistics(self, x):
-        return x
-
-    def log_partition(self, theta):
-        return -jnp.log(-theta)
 
 
 def models():
@@ -107,6 +90,17 @@ def test_a_function_is_refused_and_the_old_file_kept(path):
             ef.save(path, holder)
     assert ef.load(path).rate == 3
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_labels_go_along_and_nothing_unreadable_is_written(path):
+    labels = {"levels": list(np.unique(["b", "a"])), np.int64(1): 2}
+    ef.save(path, labels)
+    path.chmod(0o600)
+    with pytest.raises(ValueError, match="tolist"):
+        ef.save(path, {"levels": np.array(["a", "b"], object)})
+    assert ef.load(path) == {"levels": ["a", "b"], 1: 2}
+    ef.save(path, labels)
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_files_that_are_cut_foreign_or_newer(path):
