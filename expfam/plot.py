@@ -34,26 +34,30 @@ def density(law: Any, mass: float | None = 0.95, *, ax: Axes | None = None, **st
 
 
 def update(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The prior, likelihood and posterior of a model with one scalar unknown. The likelihood is scaled to fit.
+    """The prior, likelihood and posterior of a model with one scalar unknown.
+
+    The likelihood, and a prior that is no distribution, are scaled to an area of 1 over the view.
 
     >>> len(ef.plot.update(ef.Conjugate(ef.Bernoulli, ef.Beta(2, 2)).update([1, 1, 0])).lines)
     3
     """
     ax, posterior = ax or plt.gca(), _single(model.posterior)
-    prior = model.prior if isinstance(model.prior, ef.Distribution) else None
+    is_law = isinstance(model.prior, ef.Distribution)
     (low, high), interval = _extent(posterior, 0.95, _TAIL**2)  # wide, as the likelihood lies to one side
-    z = _grid(posterior, low, high)
-    if prior is not None:
-        # A vague prior would squeeze the posterior into a line, so it may widen the view only so far.
-        reach = high - low
-        wider = np.clip(_extent(prior, None)[0], low - reach, high + reach)
-        z = np.sort(np.append(z[::2], _grid(prior, min(wider[0], low), max(wider[1], high))[::2]))
-        log_prior = np.asarray(prior.log_prob(z))
-        ax.plot(z, np.exp(log_prior), ls="--", label="prior")
-        # By Bayes' rule the likelihood is proportional to posterior over prior.
-        log_ratio = np.asarray(posterior.log_prob(z)) - log_prior
-        likelihood = np.exp(log_ratio - np.nanmax(log_ratio))
-        ax.plot(z, likelihood / np.trapezoid(likelihood, z), ls=":", lw=2, label="likelihood, scaled")
+    # The view widens for the prior and the likelihood's peak, but not so far that the posterior becomes a line.
+    reach, peak = high - low, np.mean(_extent(model.forget(1e3).posterior, None)[0])
+    wanted = [low, high, *(_extent(model.prior, None)[0] if is_law else ())]
+    if not low <= peak <= high:
+        wanted += list(np.clip([peak - reach / 2, peak + reach / 2], posterior.support.low, posterior.support.high))
+    wider = np.clip([min(wanted), max(wanted)], low - reach, high + reach)
+    z = np.sort(np.append(_grid(posterior, low, high)[::2], _grid(posterior, *wider)[::2]))
+    with np.errstate(invalid="ignore"):  # beyond the support, a ratio of densities is 0 / 0
+        log_posterior = np.asarray(posterior.log_prob(z))
+        # Seeing the data a second time multiplies the posterior by the likelihood, under any prior.
+        log_likelihood = np.asarray(model.forget(2.0).posterior.log_prob(z)) - log_posterior
+        prior = np.exp(np.asarray(model.prior.log_prob(z))) if is_law else _scaled(z, log_posterior - log_likelihood)
+    ax.plot(z, _without_poles(z, prior), ls="--", label="prior" if is_law else "prior, scaled")
+    ax.plot(z, _scaled(z, log_likelihood), ls=":", lw=2, label="likelihood, scaled")
     _draw_law(ax, posterior, z, interval, {"label": "posterior"})
     return _finished(ax)
 
@@ -66,29 +70,45 @@ def predictive(model: Any, x: Any, *, ax: Axes | None = None, **known: Any) -> A
     """
     ax, x = ax or plt.gca(), np.asarray(as_array(x), float)
     law = _single(model if isinstance(model, ef.Distribution) else model.predictive(**known))
-    bins: Any = np.arange(x.min() - 0.5, x.max() + 1) if _is_counted(law) and np.ptp(x) < 60 else "auto"
-    ax.hist(x, bins, density=True, color="0.82", label="data")
+    x = x[~np.isnan(x)]
     (low, high), _ = _extent(law, None)
-    _draw_law(ax, law, _grid(law, min(low, x.min()), max(high, x.max())), None, {"label": "predictive"})
+    lower, upper = np.quantile(x, [0.25, 0.75])
+    reach = 10 * max(upper - lower, _is_counted(law)) or np.inf
+    shown = x[(x >= min(low, lower - reach)) & (x <= max(high, upper + reach))]
+    edges: Any = np.histogram_bin_edges(shown, "auto")
+    if _is_counted(law):  # each bar holds as many whole numbers as the next
+        width = 1 if np.ptp(shown) < 60 else np.ceil(edges[1] - edges[0])
+        edges = np.arange(shown.min() - 0.5, shown.max() + width, width)
+    label = "data" if len(shown) == len(x) else f"data ({len(x) - len(shown)} out of view)"
+    ax.hist(shown, edges, weights=np.full(len(shown), 1 / (len(x) * (edges[1] - edges[0]))), color="0.82", label=label)
+    _draw_law(ax, law, _grid(law, min(low, shown.min()), max(high, shown.max())), None, {"label": "predictive"})
     return _finished(ax)
 
 
 def ellipses(law: Any, masses: Any = (0.5, 0.95), *, ax: Axes | None = None, **style: Any) -> Axes:
-    """The ellipses that hold these masses of a two-dimensional Gaussian, or of each in a batch.
+    """The ellipses that hold these masses of a two-dimensional Gaussian or Student-t, or of each in a batch.
 
     >>> len(ef.plot.ellipses(ef.MultivariateNormal([0.0, 0.0], [[2.0, 1.0], [1.0, 1.0]])).patches)
     2
     """
     if law.event_shape != (2,):
         raise ValueError(f"ellipses needs two dimensions, not the event shape {law.event_shape}: take a marginal")
-    ax = ax or plt.gca()
-    centres, covariances = np.reshape(law.mean(), (-1, 2)), np.reshape(law.covariance(), (-1, 2, 2))
-    for centre, covariance in zip(centres, covariances, strict=True):
+    is_student = isinstance(law, ef.MultivariateStudentT)
+    if not (is_student or isinstance(law, (ef.MultivariateNormal, ef.DiagonalNormal, ef.IsotropicNormal))):
+        raise ValueError(f"ellipses needs a Gaussian or a Student-t, not a {type(law).__name__}")
+    ax, law, depths = ax or plt.gca(), law.broadcast(), -2 * np.log1p(-np.atleast_1d(as_mass(masses, "masses")))
+    centres, shapes = (
+        np.reshape(law.loc, (-1, 2)),
+        np.reshape(law.scale if is_student else law.covariance(), (-1, 2, 2)),
+    )
+    degrees = np.reshape(law.df, (-1, 1)) if is_student else None
+    squared_radii = np.tile(depths, (len(centres), 1)) if degrees is None else degrees * np.expm1(depths / degrees)
+    for centre, shape, squares in zip(centres, shapes, squared_radii, strict=True):
         (mark,) = ax.plot(*centre, "+", **style)
-        variances, axes = np.linalg.eigh(covariance)
+        variances, axes = np.linalg.eigh(shape)
         angle = np.degrees(np.arctan2(axes[1, 0], axes[0, 0]))
-        for mass in np.atleast_1d(masses):
-            width, height = 2 * np.sqrt(-2 * np.log1p(-mass) * variances)
+        for square in squares:
+            width, height = 2 * np.sqrt(square * variances)
             ax.add_patch(Ellipse(centre, width, height, angle=angle, fill=False, lw=1.5, color=mark.get_color()))
     ax.autoscale_view()
     return _finished(ax, from_zero=False)
@@ -138,7 +158,9 @@ def shrinkage(raw: Any, posterior: Any, mass: float = 0.95, *, labels: Any = Non
     if labels is None:
         ax.set_xticks([])
     else:
-        ax.set_xticks(place, np.asarray(labels)[order], rotation=45, ha="right")
+        room = ax.get_position().width * ax.figure.bbox.width * 72 / ax.figure.dpi / len(raw)  # in points
+        slant = {"rotation": 45, "ha": "right"} if room > 16 else {"rotation": 90, "fontsize": min(10, 0.85 * room)}
+        ax.set_xticks(place, np.asarray(labels)[order], **slant)
     return _finished(ax, from_zero=False, legend="upper left")
 
 
@@ -173,9 +195,12 @@ def _is_counted(law: Any) -> bool:
 def _extent(law: Any, mass: float | None, tail: float = _TAIL) -> tuple[tuple[float, float], np.ndarray | None]:
     """The range that shows most of a law, with a heavy tail cut short, and its central interval of that mass."""
     tails = np.array([tail, 0.25, 0.25 if mass is None else (1 - float(as_mass(mass, "mass"))) / 2])
-    (first, lower, low), (last, upper, high) = np.asarray(law.quantile(np.stack([tails, 1 - tails])))
-    reach = 5 * max(upper - lower, _is_counted(law))
-    view = max(first, lower - reach), min(last, upper + reach)
+    found = np.asarray(law.quantile(np.r_[tails, 1 - tails, np.linspace(_TAIL, 1 - _TAIL, 41)]))
+    (first, lower, low, last, upper, high), cuts = found[:6], found[6:]
+    spread = max(upper - lower, _is_counted(law))
+    dense = np.diff(cuts) <= spread  # slices of equal mass that can be seen, as those of a second peak can
+    shown = np.r_[lower - 5 * spread, upper + 5 * spread, cuts[:-1][dense] - 2 * spread, cuts[1:][dense] + 2 * spread]
+    view = max(first, shown.min()), min(last, shown.max())
     return view, None if mass is None else np.array([low, high])
 
 
@@ -184,10 +209,25 @@ def _grid(law: Any, low: float, high: float) -> np.ndarray:
     return np.round(points) if _is_counted(law) else points
 
 
+def _without_poles(x: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """NaN where a density soars at an end of the view, which would flatten the rest of the figure."""
+    if np.all(x == np.round(x)):  # masses have no poles
+        return heights
+    inner = np.abs(x - (x[0] + x[-1]) / 2) <= 0.495 * np.ptp(x)
+    return np.where(heights > 1.5 * np.nanmax(heights[inner]), np.nan, heights)
+
+
+def _scaled(x: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    """The curve with these logs, up to a constant, whose area is 1."""
+    logs = np.where(np.isfinite(logs), logs, np.nan)
+    heights = _without_poles(x, np.exp(logs - np.nanmax(logs)))
+    return heights / np.trapezoid(np.nan_to_num(heights), x)
+
+
 def _draw_law(ax: Axes, law: Any, x: np.ndarray, interval: np.ndarray | None, style: dict[str, Any]) -> None:
     heights, counted = np.exp(np.asarray(law.log_prob(x))), _is_counted(law)
     x, distinct = np.unique(x, return_index=True)
-    heights = heights[distinct]
+    heights = _without_poles(x, heights[distinct])
     dotted = counted and len(x) <= 80
     if dotted:
         style = {"marker": "o", "markersize": 4, "linestyle": "none"} | normalize_kwargs(style, Line2D)

@@ -40,6 +40,18 @@ def test_update_draws_bayes_rule():
         assert_allclose(height, law.pdf(x) / in_view, rtol=1e-3)
 
 
+def test_update_under_a_prior_that_is_no_law_and_has_poles():
+    ax = ef.plot.update(ef.Conjugate(ef.Bernoulli, ef.Jeffreys()).update([1, 1, 0]))
+    for label, law in {"prior, scaled": stats.beta(0.5, 0.5), "likelihood, scaled": stats.beta(3, 2)}.items():
+        x, height = drawn(ax, label)[:, 20:-20]
+        assert_allclose(height / height[0], law.pdf(x) / law.pdf(x[0]))
+    assert ax.get_ylim()[1] < 10
+
+
+def test_a_far_peak_is_in_view():
+    assert ef.plot.density(ef.Mixture([0.9, 0.1], ef.Normal([0.0, 30.0], 1.0))).dataLim.x1 > 32
+
+
 def test_a_mass_function_is_drawn_on_whole_numbers_over_its_data():
     ax = ef.plot.predictive(ef.Geometric(0.5), [0, 0, 1, 14])
     x, height = drawn(ax, "predictive")
@@ -54,6 +66,11 @@ def test_ellipses_hold_their_masses():
     for patch, mass in zip(ax.patches, (0.3, 0.9), strict=True):
         gaps = patch.get_patch_transform().transform([[1, 0], [0, 1], [0.6, 0.8]]) - centre
         assert_allclose(stats.chi2(2).cdf(np.sum(gaps @ np.linalg.inv(covariance) * gaps, 1)), mass)
+
+
+def test_a_students_ellipse_holds_its_mass():
+    (patch,) = ef.plot.ellipses(ef.MultivariateStudentT(1.5, [0.0, 0.0], np.eye(2)), 0.9).patches
+    assert_allclose(stats.f(2, 1.5).cdf((patch.width / 2) ** 2 / 2), 0.9)
 
 
 def test_the_simplex_is_darkest_at_the_mode():
