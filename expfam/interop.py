@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import expfam as ef
+from expfam.core.errors import failed
+from expfam.core.independent import Independent
 
 # For each SciPy name: our class's name; SciPy's arguments from ours; and ours from (*shapes, loc, scale).
 # Where ours take no `loc`, SciPy's must be the default, or the value in `_SCIPY_LOC`.
@@ -85,6 +87,11 @@ _NUMPYRO = {
     "GeometricLogits": ("Geometric", _same("logits")),
     "Poisson": ("Poisson", _same("rate")),
     "BetaBinomial": ("BetaBinomial", _same("total_count") | _TWO_SHAPES),
+    # NumPyro's chance is that of a failure, so the shapes change places.
+    "BetaNegativeBinomial": (
+        "BetaNegativeBinomial",
+        {"successes": "n", "alpha": "concentration0", "beta": "concentration1"},
+    ),
     "DirichletMultinomial": ("DirichletMultinomial", _same("total_count", "concentration")),
     **{name: (name, _same("loc", "scale")) for name in ("Normal", "LogNormal", "Laplace")},
     "HalfNormal": ("HalfNormal", _same("scale")),
@@ -118,6 +125,8 @@ def to_scipy(law: Any) -> Any:
     for name, (ours, arguments, _) in _SCIPY.items():
         if type(law) is getattr(ef, ours):
             return getattr(stats, name)(**{key: np.asarray(value)[()] for key, value in arguments(law).items()})
+    if type(law) is ef.NormalInverseGamma:
+        return stats.normal_inverse_gamma(*map(np.asarray, (law.loc, law.kappa, law.alpha, law.beta)))
     name, names = _counterpart(law, _SCIPY_MULTIVARIATE, "SciPy")
     if law.batch_shape:
         raise ValueError(f"SciPy's {name} takes no batch, and this one has shape {law.batch_shape}: index it first")
@@ -133,6 +142,8 @@ def from_scipy(frozen: Any) -> Any:
     Gamma(concentration=3, rate=2)
     """
     name = type(frozen).__name__.removesuffix("_frozen")
+    if name == "normal_inverse_gamma":
+        return ef.NormalInverseGamma(*frozen._shapes)  # SciPy gives them no public name
     if name in _SCIPY_MULTIVARIATE:
         ours, names = _SCIPY_MULTIVARIATE[name]
         return getattr(ef, ours)(**{own: getattr(frozen, theirs) for own, theirs in names.items()})
@@ -159,9 +170,15 @@ def to_numpyro(law: Any) -> Any:
 
     if type(law) is ef.Poisson:
         return distributions.Poisson(law.mean())
-    if type(law).__name__ == "NegativeBinomial":  # NumPyro's chance is that of a failure
-        return distributions.NegativeBinomialLogits(law.successes, -law.logits)
-    if type(law).__name__.startswith("independent("):
+    if type(law) is ef.NegativeBinomial:  # NumPyro's chance is that of a failure
+        return distributions.NegativeBinomialLogits(law.successes, -law.logits)  # type: ignore[attr-defined]
+    if type(law) is ef.Levy:
+        return distributions.Levy(0.0, law.scale)
+    if type(law) is ef.Mixture:
+        laws = law.broadcast().components
+        components = list(map(to_numpyro, laws)) if isinstance(laws, tuple) else to_numpyro(laws.broadcast())
+        return distributions.Mixture(distributions.Categorical(law.weights), components)
+    if isinstance(law, Independent):
         return to_numpyro(law.coordinates).to_event(1)
     name, names = _counterpart(law, _NUMPYRO, "NumPyro")
     values = {theirs: getattr(law, ours) for ours, theirs in names.items()}
@@ -183,6 +200,14 @@ def from_numpyro(law: Any) -> Any:
         return ef.independent(from_numpyro(law.base_dist))
     if name == "GammaPoisson" or name.startswith("NegativeBinomial"):
         return ef.NegativeBinomial(law.concentration, logits=jnp.log(law.rate))
+    if name == "Levy":
+        if failed(jnp.any(shifted := jnp.asarray(law.loc) != 0)):
+            raise ValueError(f"loc is {law.loc}, but Levy is NumPyro's only with loc=0")
+        return ef.Levy(jnp.where(shifted, jnp.nan, law.scale))
+    if name == "MixtureSameFamily":
+        return ef.Mixture(law.mixing_distribution.probs, from_numpyro(law.component_distribution))
+    if name == "MixtureGeneral":
+        return ef.Mixture(law.mixing_distribution.probs, list(map(from_numpyro, law.component_distributions)))
     if name not in _NUMPYRO:
         raise ValueError(f"expfam has no counterpart of NumPyro's {name}")
     ours, names = _NUMPYRO[name]

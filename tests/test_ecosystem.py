@@ -18,7 +18,7 @@ from expfam import interop
 from tests.registry import LAWS
 
 IN_SCIPY = [entry[0] for entry in (interop._SCIPY | interop._SCIPY_MULTIVARIATE).values()]
-IN_NUMPYRO = sorted({entry[0] for entry in interop._NUMPYRO.values()} | {"NegativeBinomial", "DiagonalNormal"})
+IN_NUMPYRO = sorted({entry[0] for entry in interop._NUMPYRO.values()} | {"NegativeBinomial", "DiagonalNormal", "Levy"})
 
 
 def member_and_value(name):
@@ -53,6 +53,22 @@ def test_numpyro(name):
     found, back = jax.jit(lambda d, x: ((other := ef.to_numpyro(d)).log_prob(x), ef.from_numpyro(other)))(law, x)
     assert_allclose(found, want, rtol=1e-5)  # JAX's betaln, which NumPyro calls, is no better
     assert_same_law(back, law)
+
+
+def test_scipys_normal_inverse_gamma():
+    law = ef.NormalInverseGamma(0.5, 1.5, 2.0, 3.0)
+    assert_allclose(
+        ef.to_scipy(law).logpdf(1.0, 2.0),
+        stats.norm(0.5, (2 / 1.5) ** 0.5).logpdf(1) + stats.invgamma(2, scale=3).logpdf(2),
+    )
+    assert_same_law(ef.from_scipy(ef.to_scipy(law)), law)
+
+
+@pytest.mark.parametrize("second, peer", [(ef.Normal, stats.norm), (ef.Laplace, stats.laplace)])
+def test_numpyros_mixtures(second, peer):
+    law = ef.Mixture([0.25, 0.75], [ef.Normal(0.0, 1.0), second(2.0, 3.0)])
+    found = jax.jit(lambda d: [(other := ef.to_numpyro(d)).log_prob(1.0), ef.from_numpyro(other).log_prob(1.0)])(law)
+    assert_allclose(found, np.log(0.25 * stats.norm.pdf(1) + 0.75 * peer(2, 3).pdf(1)))
 
 
 @pytest.mark.parametrize("frozen", [stats.gamma(2, loc=1), stats.geom(0.5), stats.beta(1, 2, scale=3), stats.cauchy()])
@@ -111,6 +127,11 @@ def test_labels_stay_text_in_html():
     page = ef.Normal([0.0, 1.0], 1.0).summary(labels=["<script>", "a&b"])._repr_html_()
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
+
+
+def test_labels_cannot_steer_a_terminal():
+    rows = repr(ef.Normal([0.0, 1.0], 1.0).summary(labels=["a\nb", "\x1b[2J"])).splitlines()[1:]
+    assert [row.split()[0] for row in rows] == [r"a\nb", r"\x1b[2J"]
 
 
 def test_importing_loads_no_extra():

@@ -1,6 +1,7 @@
 """A small table of results, for the terminal and for notebooks."""
 
 import html
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -59,12 +60,17 @@ class Table:
         """The text of the heading and of the rows that are shown."""
 
         def row(i: int) -> list[str]:
-            return [str(self.rows[i]), *(_text(values[i]) for values in self.columns.values())]
+            return [_label(self.rows[i]), *(_text(values[i]) for values in self.columns.values())]
 
-        head, half = [self.row_title, *map(str, self.columns)], MOST_ROWS // 2
+        head, half = [self.row_title, *map(_label, self.columns)], MOST_ROWS // 2
         if len(self) <= MOST_ROWS:
             return [head, *map(row, range(len(self)))]
         return [head, *map(row, range(half)), [_GAP] * len(head), *map(row, range(-half, 0))]
+
+
+def _label(value: Any) -> str:
+    """A label on one line, with any character that would steer a terminal spelled out."""
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in str(value))
 
 
 def _text(value: Any) -> str:
