@@ -60,7 +60,13 @@ def compare(models: Mapping[Any, Any], prior: Any = None) -> "Comparison":
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """What `compare` returns. It is a pytree, and prints as a table."""
+    """What `compare` returns. It is a pytree, and prints as a table.
+
+    >>> priors = {"even": ef.Beta(1, 1), "hopeful": ef.Beta(3, 1)}
+    >>> result = ef.compare({name: ef.Conjugate(ef.Bernoulli, prior).update([1]) for name, prior in priors.items()})
+    >>> print(result.best, f"{result.probabilities['even']:.1f} {result.log_bayes_factor('hopeful', 'even'):.4f}")
+    hopeful 0.4 0.4055
+    """
 
     _models: tuple[Any, ...]
     _log_evidence: Array  # this and the next hold the models along the last axis

@@ -29,11 +29,6 @@ class Coordinatewise(Conjugate):
 
     The prior is `independent(Prior)(...)`, or a `Prior` whose last batch axis is the event, or one `Prior` for
     all coordinates with `event_shape=`. Log densities sum over the coordinates; `nu` has one entry for each.
-
-    >>> classes = ef.Conjugate(ef.independent(ef.Bernoulli), ef.Beta(1, 1), event_shape=(3,))
-    >>> classes = classes.update([[1, 1, 0], [1, 0, 0], [0, 0, 1]], groups=[0, 0, 1])
-    >>> print(classes.predictive().log_prob(np.array([[1, 1, 0], [0, 0, 1]])[:, None]).argmax(-1))
-    [0 1]
     """
 
     @classmethod

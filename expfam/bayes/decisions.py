@@ -60,8 +60,8 @@ def expected_loss(d: Any, axis: int | None = None) -> Array:
 
 def _check_ordered(law: Any, name: str) -> None:
     if not isinstance(law, Distribution):
-        advice = " For a model, pass its .posterior." if hasattr(type(law), "posterior") else ""
-        raise TypeError(f"{name} must be a distribution, not {type(law).__name__}.{advice}")
+        given = "a model. Pass its .posterior" if hasattr(type(law), "posterior") else type(law).__name__
+        raise TypeError(f"{name} must be a distribution, not {given}.")
     if law._facts()[0] != 0:
         raise ValueError(f"{name} must be a scalar law, and {type(law).__name__} is not one")
 
