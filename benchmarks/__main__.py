@@ -4,6 +4,7 @@ import argparse
 import importlib
 import pkgutil
 import re
+from pathlib import Path
 
 from benchmarks import report, targets
 
@@ -17,7 +18,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a regular expression that the names of rows must match")
     parser.add_argument("--budget", type=float, default=0.4, help="seconds to spend repeating each call")
     parser.add_argument("--seed", type=int, default=0, help="draws the sweep's sizes and parameters")
-    parser.add_argument("--chart", help="where the sweep saves its chart")
+    parser.add_argument("--save", type=Path, help="a folder for the sweep's rows and chart, sweep.csv and sweep.png")
     options = parser.parse_args()
     if unknown := set(options.suites) - {*TARGETS, *OTHERS}:
         parser.error(f"no such suite: {', '.join(unknown)}")

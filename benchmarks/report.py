@@ -38,21 +38,25 @@ def duration(seconds: float) -> str:
     return f"{seconds / (scale or 1e-6):.3g} {unit}"
 
 
+def times(ratio: float) -> str:
+    return f"{ratio:.0f}×" if ratio >= 10 else f"{ratio:.2g}×"
+
+
 def run(workloads: Iterable[Workload], budget: float) -> list[Row]:
     """A peer whose answer differs is named, and is left out of the ratio."""
     print("| Workload | expfam | Compile | Fastest peer | Ratio | Target |\n| --- | --- | --- | --- | --- | --- |")
     rows, timed = [], {}
     for workload in workloads:
-        ours, times, disagreeing = measure(workload.ours, budget), {}, []
+        ours, seconds, disagreeing = measure(workload.ours, budget), {}, []
         # The plain and jitted forms of a job share their peers, which need timing only once.
         timed = {call: timed.get(call) or measure(call, budget) for call in workload.peers.values()}
         for name, call in workload.peers.items():
             if agrees(workload, ours.result, timed[call].result, name in workload.scaled):
-                times[name] = timed[call].seconds * workload.scaled.get(name, 1)
+                seconds[name] = timed[call].seconds * workload.scaled.get(name, 1)
             else:
                 disagreeing.append(name)
-        fastest = min(times, key=times.__getitem__, default=None)
-        ratio = times[fastest] / ours.seconds if fastest else None
+        fastest = min(seconds, key=seconds.__getitem__, default=None)
+        ratio = seconds[fastest] / ours.seconds if fastest else None
         compiling = max(ours.first_call - ours.seconds, 0)
         rows.append(Row(workload.name, ours.seconds, compiling, fastest, ratio, workload.target, disagreeing))
         print(_line(rows[-1]), flush=True)
@@ -61,7 +65,7 @@ def run(workloads: Iterable[Workload], budget: float) -> list[Row]:
 
 def _line(row: Row) -> str:
     peer = (row.peer or "none") + (f" ({', '.join(row.disagreeing)} disagreed)" if row.disagreeing else "")
-    ratio = "" if row.ratio is None else f"{row.ratio:.3g}×" if row.ratio >= 10 else f"{row.ratio:.2g}×"
+    ratio = "" if row.ratio is None else times(row.ratio)
     target = "" if row.target is None else f"{row.target:g}×"
     if row.target and row.ratio:
         target += ", met" if row.ratio >= row.target else ", **missed**"

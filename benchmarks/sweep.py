@@ -1,6 +1,7 @@
 """Every family and pair of the test registry, over every operation, size, precision and way of calling.
 
-A row is named "Beta log_prob large float64, jit", and `--only` picks among them. `--chart` draws the ratios.
+A row is named "Beta log_prob large float64, jit", and `--only` picks among them. A job that no installed peer
+does is timed once: large, in float64, under jit.
 """
 
 import itertools
@@ -11,13 +12,18 @@ import warnings
 import jax
 import numpy as np
 
-from benchmarks import report, spellings
+from benchmarks import report, spellings, sweep_report
 from benchmarks.harness import Workload, jitted
 from tests.registry import LAWS, PAIRS
 
 _LAW_OPERATIONS = ("log_prob", "sample", "entropy", "kl", "cdf", "quantile", "fit")
 _PAIR_OPERATIONS = ("update", "predictive", "evidence")
-_SIZES = {"small": (50, 200), "large": (150_000, 300_000)}
+_SIZES = {"large": (150_000, 300_000), "small": (50, 200)}
+# Jobs that take a quadrature or a long sum for each element, which "large" gives a hundredth as many.
+_NUMERICAL = (
+    r"(BetaNeg|Compound|GeneralizedDirichletMult|Mixture)\w* entropy|CompoundVonMises (cdf|quantile)|Conway\w* (?!fit)"
+)
+_POOL = 20_000
 _PROBE = 100  # elements on which a peer is tried first
 _PATIENCE = 0.1  # seconds; a peer that would take longer is timed on a part
 
@@ -38,35 +44,35 @@ def _cast(tree, dtype):
     return jax.tree.map(lambda v: np.asarray(v, dtype) if np.asarray(v).dtype.kind in "fi" else np.asarray(v), tree)
 
 
+def _rows(law, size, dtype, rng):
+    """Data picked from a pool of draws, whose one size spares a compilation for each job."""
+    index = rng.integers(_POOL, size=size)
+    return jax.tree.map(lambda pool: pool[index], _cast(law.sample(jax.random.key(0), _POOL), dtype))
+
+
 def _law_case(law, operation, size, dtype, rng):
-    """Our function, its arguments, and each peer's way of making the same call."""
+    """Our function and its arguments."""
     parameters, key = _cast(law.draw(rng, (size,)), dtype), jax.random.key(0)
     one = law.make(law.draw(rng))
-    if (operation in ("kl", "fit") and not law.exponential) or (operation in ("cdf", "quantile") and one.event_shape):
-        return None
     argument = {
         "sample": lambda: key,
         "entropy": lambda: None,
         "kl": lambda: _cast(law.draw(rng, (size,)), dtype),
         "quantile": lambda: rng.uniform(0.001, 0.999, size).astype(dtype),
-    }.get(operation, lambda: _cast(one.sample(key, size), dtype))
-    makers = spellings.of_law(law, operation)
-    return (_ours(law, operation, law.known), (parameters, argument()), makers) if makers else None
+    }.get(operation, lambda: _rows(one, size, dtype, rng))
+    return _ours(law, operation, law.known), (parameters, argument())
 
 
 def _pair_case(pair, operation, size, dtype, rng):
     """`update` adds all the rows to one model. The others are for a batch of models with one row each."""
-    makers = spellings.of_pair(pair, operation)
-    if not makers:
-        return None
     single = pair.prior.draw(rng)
-    x = _cast(pair.make(single).predictive().sample(jax.random.key(0), size), dtype)
+    x = _rows(pair.make(single).predictive(), size, dtype, rng)
     function = {
         "update": lambda p, x: getattr(pair.make(p).update(x).posterior, next(iter(pair.prior.free))),
         "predictive": lambda p, x: pair.make(p).predictive().log_prob(x),
         "evidence": lambda p, x: pair.make(p).observe(x).log_evidence(),
     }[operation]
-    return function, (_cast(single if operation == "update" else pair.prior.draw(rng, (size,)), dtype), x), makers
+    return function, (_cast(single if operation == "update" else pair.prior.draw(rng, (size,)), dtype), x)
 
 
 def _peers(makers, arguments, size, elementwise):
@@ -95,61 +101,60 @@ def _median(draws):
     return [np.quantile(np.asarray(leaf, float).reshape(len(leaf), -1), 0.6, axis=0) for leaf in jax.tree.leaves(draws)]
 
 
-def workloads(seed: int, only: str, alone: list[str]):
-    jobs = [(_law_case, law, operation) for law in LAWS.values() for operation in _LAW_OPERATIONS]
-    jobs += [(_pair_case, pair, operation) for pair in PAIRS.values() for operation in _PAIR_OPERATIONS]
-    for number, ((case, entry, operation), scale, dtype) in enumerate(
-        itertools.product(jobs, _SIZES, (np.float64, np.float32))
-    ):
-        name = f"{entry.name} {operation} {scale} {dtype.__name__}"
-        ways = [way for way in ("jit", "plain") if re.search(only, f"{name}, {way}")]
-        rng = np.random.default_rng([seed, number])
-        size = int(rng.integers(*_SIZES[scale]))
-        made = ways and case(entry, operation, size, dtype, rng)
-        if not made:
-            alone += [name] if ways else []
-            continue
-        function, arguments, makers = made
-        peers, scaled = _peers(makers, arguments, size, operation not in ("fit", "update"))
-        tolerance = 1e-5 if dtype is np.float64 and operation != "fit" else 2e-3
-        options = {"rtol": tolerance, "atol": tolerance, "scaled": scaled}
-        if operation == "sample":
-            options |= {"digest": _median, "rtol": 0.1 + 10 / size**0.5, "atol": 0.05 + 10 / size**0.5}
-        for way in ways if peers else ():
-            call = jitted(function, *arguments) if way == "jit" else lambda f=function, a=arguments: f(*a)
-            yield Workload(f"{name}, {way}", call, peers, **options)
-        alone += [] if peers else [name]
+def _jobs():
+    """Each operation that is defined for a law or pair: how to set it up, and the peers' ways of doing it."""
+    for law in LAWS.values():
+        scalar = law.make(law.draw(np.random.default_rng(0))).event_shape == () and law.name != "ComplexNormal"
+        for operation in _LAW_OPERATIONS:
+            if (law.exponential or operation not in ("kl", "fit")) and (scalar or operation not in ("cdf", "quantile")):
+                yield _law_case, law, operation, spellings.of_law(law, operation)
+    for pair, operation in itertools.product(PAIRS.values(), _PAIR_OPERATIONS):
+        yield _pair_case, pair, operation, spellings.of_pair(pair, operation)
 
 
-def _chart(rows, path):
-    import matplotlib.pyplot as plt
+def _variants(name, operation, function, arguments, makers, size, dtype, ways):
+    peers, scaled = _peers(makers, arguments, size, operation not in ("fit", "update"))
+    tolerance = 1e-5 if dtype is np.float64 and operation != "fit" else 2e-3
+    options = {"rtol": tolerance, "atol": tolerance, "scaled": scaled}
+    if operation == "sample":
+        options |= {"digest": _median, "rtol": 0.1 + 10 / size**0.5, "atol": 0.05 + 10 / size**0.5}
+    if "jit" in ways:
+        yield Workload(f"{name}, jit", jitted(function, *arguments), peers, **options)
+    if "plain" in ways and peers:
+        on_numpy = {peer: getattr(call, "on_numpy", call) for peer, call in peers.items()}
+        yield Workload(f"{name}, plain", lambda: function(*arguments), on_numpy, **options)
 
-    operations = [*_LAW_OPERATIONS, *_PAIR_OPERATIONS]
-    figure, ax = plt.subplots(figsize=(8, 4.5), layout="constrained")
-    for way, lift in (("jit", -0.15), ("plain", 0.15)):
-        chosen = [row for row in rows if row.name.endswith(way)]
-        heights = [operations.index(row.name.split()[1]) + lift for row in chosen]
-        ax.plot([row.ratio for row in chosen], heights, "o", ms=5, alpha=0.55, label=way)
-    ax.axvline(1, color="0.3", lw=1)
-    ax.set(xscale="log", xlabel="fastest peer's time ÷ expfam's (right of the line, expfam is faster)")
-    ax.set_yticks(range(len(operations)), operations)
-    ax.invert_yaxis()
-    ax.legend(frameon=False)
-    figure.savefig(path, dpi=110)
+
+def workloads(seed: int, only: str, sizes: dict[str, int]):
+    for number, (case, entry, operation, makers) in enumerate(_jobs()):
+        for variant, (scale, dtype) in enumerate(itertools.product(_SIZES, (np.float64, np.float32))):
+            name = f"{entry.name} {operation} {scale} {dtype.__name__}"
+            ways = [way for way in ("jit", "plain") if re.search(only, f"{name}, {way}")]
+            if not ways:
+                continue
+            rng = np.random.default_rng([seed, number, variant])
+            size = int(rng.integers(*_SIZES[scale])) // (100 if scale == "large" and re.match(_NUMERICAL, name) else 1)
+            sizes |= {f"{name}, {way}": size for way in ways}
+            try:
+                job = case(entry, operation, size, dtype, rng)
+                made = list(_variants(name, operation, *job, makers, size, dtype, ways))
+                if operation == "entropy":
+                    jax.eval_shape(job[0], *job[1])
+            except NotImplementedError:  # an entropy with no closed form, on a support that is not scalar
+                break
+            yield from made
+            if not any(workload.peers for workload in made):
+                break
+        if number % 20 == 0:
+            jax.clear_caches()  # each compiled program holds memory maps, of which a process may have only so many
 
 
 def main(options) -> None:
-    alone: list[str] = []
+    sizes: dict[str, int] = {}
     with warnings.catch_warnings(action="ignore"):
-        rows = report.run(workloads(options.seed, options.only, alone), options.budget)
-    rows = [row for row in rows if row.ratio]
-    print("\n| Rows | Number | Geometric mean | Under 0.8× |\n| --- | --- | --- | --- |")
-    for words in itertools.product(_SIZES, ("float64,", "float32,"), ("jit", "plain")):
-        ratios = np.array([row.ratio for row in rows if row.name.endswith(" ".join(words))])
-        if ratios.size:
-            print(
-                f"| {' '.join(words)} | {ratios.size} | {np.exp(np.log(ratios).mean()):.2g}× | {(ratios < 0.8).sum()} |"
-            )
-    print(f"\n{len(alone)} further jobs are undefined for their law, or no installed peer does them.")
-    if options.chart:
-        _chart(rows, options.chart)
+        rows = report.run(workloads(options.seed, options.only, sizes), options.budget)
+    operations = [*_LAW_OPERATIONS, *_PAIR_OPERATIONS]
+    sweep_report.summarize(rows, operations)
+    if options.save:
+        sweep_report.save(rows, sizes, options.save / "sweep.csv")
+        sweep_report.chart(rows, operations, options.save / "sweep.png")

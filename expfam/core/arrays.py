@@ -1,5 +1,7 @@
 """Users' values as arrays, and the precision that the engine works and answers in."""
 
+import functools
+import math
 from typing import Any
 
 import jax
@@ -51,12 +53,25 @@ def namespace(value: Any) -> Any:
 
 def stated_dtype(tree: Any) -> np.dtype | None:
     """The real dtype that the floating-point arrays of a tree promote to. Weakly typed values state none."""
-    dtypes = [
-        jnp.finfo(leaf.dtype).dtype
-        for leaf in jax.tree.leaves(tree)
-        if hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.inexact) and not getattr(leaf, "weak_type", False)
-    ]
-    return jnp.result_type(np.float32, *map(jax.dtypes.canonicalize_dtype, dtypes)) if dtypes else None
+    stated = {
+        leaf.dtype for leaf in jax.tree.leaves(tree) if hasattr(leaf, "dtype") and not getattr(leaf, "weak_type", False)
+    }
+    dtype = _promoted(frozenset(stated))
+    return None if dtype is None else jax.dtypes.canonicalize_dtype(dtype)
+
+
+@functools.cache
+def _promoted(dtypes: frozenset) -> type | None:
+    sizes = [jnp.finfo(dtype).bits for dtype in dtypes if jnp.issubdtype(dtype, jnp.inexact)]
+    return (np.float64 if max(sizes) > 32 else np.float32) if sizes else None
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """`np.empty` on a 64-byte boundary, where JAX on a CPU takes an array over with no copy."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def like(dtype: Any, leaf: Any) -> np.dtype:
@@ -82,6 +97,15 @@ def inner(a: Any, b: Any) -> Array:
     """⟨a, b⟩ over two trees of one structure."""
     terms: list[Array] = jax.tree.leaves(jax.tree.map(lambda u, v: short.total(jnp.ravel(u * v)), a, b))
     return sum(terms[1:], terms[0])
+
+
+def pairing(theta: Any, statistic: Any) -> Array:
+    """⟨θ, φ⟩, in which 0 × ∞ is 0."""
+
+    def finite(a: Array, b: Array) -> Array:
+        return jnp.where(jnp.isinf(a) & (b == 0), 0, a)
+
+    return inner(jax.tree.map(finite, theta, statistic), jax.tree.map(finite, statistic, theta))
 
 
 def add(a: Any, b: Any, factor: Any = 1) -> Any:

@@ -97,7 +97,11 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:
-        raise ValueError(f"the batch shapes {' and '.join(map(str, shapes))} do not broadcast") from None
+        shown = " and ".join(str(shape) for shape in shapes if shape)
+        raise ValueError(
+            f"the batch shapes {shown} do not broadcast. To pair every entry of one with every entry of the other, "
+            "give it an axis of length 1, as in x[:, None]."
+        ) from None
 
 
 def spread(tree: Any, rank: int, shape: Shape, *, share: bool = True, host_size: float = HOST_SIZE) -> Any:

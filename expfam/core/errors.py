@@ -23,7 +23,7 @@ def is_traced(*trees: Any) -> bool:
 
 def failed(flag: Any) -> bool:
     """Whether a fault flag is concrete and set. Reading it is an operation's one trip to the host."""
-    return not isinstance(flag, jax.core.Tracer) and bool(flag)
+    return not isinstance(flag, jax.core.Tracer) and bool(np.asarray(flag))
 
 
 def first_index(flags: Any) -> tuple[int, ...]:

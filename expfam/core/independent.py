@@ -31,6 +31,7 @@ from expfam.core.domains import Domain
 from expfam.core.family import ExponentialFamily
 from expfam.core.fitting import most_likely
 from expfam.core.summarizing import stated_dimension
+from expfam.numerics import short
 
 
 def independent(family: Any) -> Any:
@@ -158,10 +159,10 @@ class Independent(Distribution):
         return self._each("_centre")
 
     def _log_prob(self, x: Any) -> Array:
-        return jnp.sum(self._each("_log_prob", x))
+        return short.total(self._each("_log_prob", x))
 
     def _log_density(self, x: Any) -> Array:
-        return jnp.sum(self._each("_log_density", x))
+        return short.total(self._each("_log_density", x))
 
     def _mean(self) -> Any:
         return self._each("_mean")
@@ -176,7 +177,7 @@ class Independent(Distribution):
         return self._each("_mode")
 
     def _entropy(self) -> Array:
-        return jnp.sum(self._each("_entropy"))
+        return short.total(self._each("_entropy"))
 
     def _sample(self, key: Array, shape: Shape) -> Any:
         return self.coordinates._sample(key, (*shape, self._length))
@@ -189,13 +190,13 @@ class IndependentFamily(Independent, ExponentialFamily):
         return self._each("_natural")
 
     def log_base_measure(self, x: Any) -> Array:
-        return jnp.sum(self._each("_log_base", x))
+        return short.total(self._each("_log_base", x))
 
     def sufficient_statistics(self, x: Any) -> Any:
         return self._each("_statistic", x)
 
     def log_partition(self, theta: Any) -> Array:
-        return jnp.sum(self._each("_partition", theta))
+        return short.total(self._each("_partition", theta))
 
     def log_likelihood(self, statistics: Any) -> Array:
         own = IndependentStatistics._coordinates_for(type(self), statistics, self._length)

@@ -5,7 +5,7 @@ from typing import Any, Self
 from expfam.core.arrays import as_array, shape_of
 from expfam.core.batched import Batched
 from expfam.core.parameters import check_rank, hold_all
-from expfam.core.parametrized import ArgumentError, Parametrized, answer_dtype
+from expfam.core.parametrized import Parametrized, answer_dtype
 
 
 class Known(Batched):
@@ -15,9 +15,7 @@ class Known(Batched):
     def of(cls, family: type[Parametrized], values: dict[str, Any]) -> Self:
         values = {keyword: as_array(value, keyword) for keyword, value in values.items() if value is not None}
         for keyword, value in values.items():
-            if keyword not in family._keywords:
-                raise ArgumentError(f"{keyword} is not a parameter of {family.__name__}: {list(family._keywords)} are")
-            check_rank(keyword, value, family._keywords[keyword].rank)
+            check_rank(keyword, value, family._declared(keyword).rank)
         keywords = tuple((keyword, family._keywords[keyword]) for keyword in values)
         return cls._assemble(hold_all(keywords, list(values.values())), family)
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from expfam.core.arrays import PYTHON_SCALARS, like, shape_of, stated_dtype
+from expfam.core.arrays import PYTHON_SCALARS, aligned_empty, like, shape_of, stated_dtype
 from expfam.core.batched import HOST_SIZE, Shape, broadcast_shapes, spread
 from expfam.core.domains import Domain
 from expfam.core.errors import bad_value, failed, is_traced, spoil
@@ -150,7 +150,7 @@ def _batch_shape(declared: Parameter, value: Any) -> Shape:
 def _converted(keywords: tuple[tuple[str, Parameter], ...], values: list[Any], xp: Any) -> list[Any]:
     """The values in one dtype. Counts stay in the widest, where they are exact."""
     counts = [p.form.domain.discrete for _, p in keywords]
-    widest = jnp.result_type(float)
+    widest = jax.dtypes.canonicalize_dtype(np.float64)
     dtype = stated_dtype([value for value, count in zip(values, counts, strict=True) if not count])
     if dtype is None and xp is jnp and all(value.weak_type for value in values):
         return [value * 1.0 for value in values]
@@ -164,17 +164,15 @@ def _check_on_host(keywords: tuple[tuple[str, Parameter], ...], values: list[Any
     for (keyword, declared), value in zip(keywords, values, strict=True):
         domain = declared.form.domain
         good = domain.contains(value)
-        if good is not True and not np.all(good):
+        if good is not True and not np.asarray(good).all():
             raise bad_value(keyword, value, good, str(domain))
 
 
 def _own_copy(leaf: np.ndarray) -> Any:
-    """A copy that the caller cannot change. JAX takes over a large one without a second copy if it is aligned."""
+    """A copy that the caller cannot change."""
     if leaf.size < HOST_SIZE:
         return np.array(leaf)
-    memory = np.empty(leaf.nbytes + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    copy = memory[start : start + leaf.nbytes].view(leaf.dtype).reshape(leaf.shape)
+    copy = aligned_empty(leaf.shape, leaf.dtype)
     copy[...] = leaf
     return jax.device_put(copy)
 

@@ -43,7 +43,7 @@ class Parametrized(Batched):
         for keyword, value in self._bind(positional, named).items():
             declared = self._keywords[keyword]
             if declared.static:
-                static.append((keyword, _as_size(keyword, value)))
+                static.append((keyword, as_size(keyword, value)))
                 continue
             keywords.append((keyword, declared))
             values.append(as_array(value, keyword))
@@ -76,6 +76,12 @@ class Parametrized(Batched):
             elif count != 1:
                 raise ArgumentError(f"{usage} needs exactly one value for {' or '.join(choices)}")
         return given
+
+    @classmethod
+    def _declared(cls, keyword: str) -> Parameter:
+        if keyword not in cls._keywords:
+            raise ArgumentError(f"{keyword} is not a parameter of {cls.__name__}: {list(cls._keywords)} are")
+        return cls._keywords[keyword]
 
     @classmethod
     def _parameter_shapes(cls, dimension: int) -> dict[str, Shape]:
@@ -186,7 +192,7 @@ def evaluate(method: str | Callable[..., Any], ranks: tuple, *arguments: Any) ->
     return narrow(result, answer_dtype(arguments) if dtype is None else dtype)
 
 
-def _as_size(name: str, value: Any) -> int:
+def as_size(name: str, value: Any) -> int:
     try:
         if operator.index(value) >= 1:
             return operator.index(value)

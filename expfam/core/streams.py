@@ -10,9 +10,8 @@ Step = Callable[[tuple, dict[str, Any], Any], Any]
 
 def is_stream(x: Any) -> bool:
     """Whether x yields chunks. A list or an array is always rows, so a list of chunks needs `iter`."""
-    return isinstance(x, Iterable) and not (
-        isinstance(x, Sequence | Mapping | set) or hasattr(x, "__array__") or hasattr(x, "__array_ufunc__")
-    )
+    whole = hasattr(x, "__array__") or hasattr(x, "__array_ufunc__") or isinstance(x, Sequence | Mapping | set)
+    return not whole and isinstance(x, Iterable)
 
 
 def with_progress(items: Iterable, shown: bool, unit: str) -> Iterable:

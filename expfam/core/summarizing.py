@@ -26,10 +26,7 @@ from expfam.numerics.elementwise import once
 
 def check_known(family: type[Algebra], keywords: Collection[str], held: Collection[str] = ()) -> None:
     """Refuse keywords that name no parameter, and the absence of a value that the family cannot do without."""
-    for keyword in keywords:
-        if keyword not in family._keywords:
-            raise ArgumentError(f"{keyword} is not a parameter of {family.__name__}: {list(family._keywords)} are")
-    names = {family._keywords[keyword].name for keyword in keywords} | set(held)
+    names = {family._declared(keyword).name for keyword in keywords} | set(held)
     for name, declared in family._parameters.items():
         if declared.known and not declared.static and declared.default is None and name not in names:
             raise ArgumentError(f"{family.__name__} never estimates {name}: give it as {name}=")
@@ -72,7 +69,7 @@ def read_data(
     ranked = {keyword: (value, family._keywords[keyword].rank) for keyword, value in known.items()}
     rows = read_rows(data, ranked, model_shape, single=single, **reading)
 
-    values = _observation(rows.columns)
+    values = observation_in(rows.columns)
     dimension = family._dimension_of_data(values) if dimension is None else dimension
     shapes = family._parameter_shapes(dimension)
     events = family._outline(dimension)[1]
@@ -83,7 +80,7 @@ def read_data(
     return rows, dimension
 
 
-def _observation(columns: dict[str, Any]) -> Any:
+def observation_in(columns: dict[str, Any]) -> Any:
     return columns["x"] if "x" in columns else tuple(columns[name] for name in sorted(columns) if "[" in name)
 
 
@@ -103,11 +100,12 @@ class Summarizer(NamedTuple):
     dimension: int
     with_base: bool = True
 
+    @functools.cache  # noqa: B019
     def width(self) -> int:
         return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(self.family._outline(self.dimension)[2]))
 
     def checks(self, row: dict[str, Array], fixed: Any) -> dict[tuple[str, str], Array]:
-        keywords, x = self.family._keywords, _observation(row)
+        keywords, x = self.family._keywords, observation_in(row)
         known = {keyword: value for keyword, value in row.items() if keyword in keywords}
         member = self.family._template(self.dimension)._with(**fixed)._replace(**known)
         checks = {(k, str(keywords[k].form.domain)): keywords[k].form.domain.contains(v) for k, v in known.items()}
@@ -139,7 +137,7 @@ class Summarizer(NamedTuple):
             inside = member.support.covers(x)
             return select(inside, x, member._example()), inside
 
-        x, steady = _observation(columns), jnp.asarray(True)
+        x, steady = observation_in(columns), jnp.asarray(True)
         if groups.plain:
             # Any bad row spoils the one sum, so none need be masked.
             weights, steady = jnp.ones_like(weights), jnp.all(each(usable, x)[1] & good)

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from expfam.core.arrays import shape_of, widen
-from expfam.core.batched import Shape, vectorize
+from expfam.core.arrays import aligned_empty, shape_of, widen
+from expfam.core.batched import HOST_SIZE, Shape, vectorize
 from expfam.core.data import Rows, on_host
 from expfam.core.domains import integers, nonnegative
 from expfam.core.errors import bad_value, failed, is_traced, spoil
@@ -23,7 +23,9 @@ from expfam.numerics.compiling import compiled
 _CPU_BLOCK = 2**19  # numbers in a block: its temporaries stay in the cache, and are never paged in afresh
 _ACCELERATOR_BLOCK = 2**27  # there, blocks only bound memory
 _LEAST_PADDED = 256  # numbers; shorter data share one compilation
+_TINY = 16  # numbers; XLA runs a program this small in the calling thread, which spares a wait for another
 _WIDE_ROW = 4096  # numbers; rows this wide are few, and copying costs more than it saves
+_IN_RANGE: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 class Groups(NamedTuple):
@@ -38,20 +40,22 @@ class Groups(NamedTuple):
         """Add up each leaf of a tree."""
         if not self.shape:
             return jax.tree.map(lambda leaf: jnp.sum(leaf, 0), values)
-        # One scatter of wide rows touches each group's memory once.
-        leaves, structure = jax.tree.flatten(values)
-        widths = [math.prod(leaf.shape[1:]) for leaf in leaves]
-        wide = jnp.concatenate([leaf.reshape(len(leaf), w) for leaf, w in zip(leaves, widths, strict=True)], 1)
-        sums = jax.ops.segment_sum(wide, self.codes, self.shape[0], mode="promise_in_bounds")
-        pieces = zip(jnp.split(sums, np.cumsum(widths)[:-1], 1), leaves, strict=True)
-        return jax.tree.unflatten(structure, [piece.reshape(self.shape + leaf.shape[1:]) for piece, leaf in pieces])
+
+        def scattered(leaf: Array) -> Array:
+            # XLA gives each scatter one core, and runs those of several leaves side by side.
+            sums = jnp.zeros(self.shape + leaf.shape[1:], leaf.dtype)
+            return sums.at[self.codes].add(leaf, **_IN_RANGE)
+
+        return jax.tree.map(scattered, values)
 
     def max(self, values: Array) -> Array:
         return jax.ops.segment_max(values, self.codes, self.shape[0]) if self.shape else jnp.max(values, 0)
 
     def spread(self, per_group: Any) -> Any:
         """Each row's entry of a tree with one for each group; without groups, one entry for all rows."""
-        return jax.tree.map(lambda leaf: leaf[self.codes] if self.shape else leaf[None], per_group)
+        return jax.tree.map(
+            lambda leaf: jnp.asarray(leaf).at[self.codes].get(**_IN_RANGE) if self.shape else leaf[None], per_group
+        )
 
 
 class Reducer(Protocol):
@@ -115,11 +119,13 @@ def _host_blocks(
     """Blocks of a few fixed lengths, so that new data seldom compile, each with the window of rows to use."""
     views = {name: np.asarray(columns[name]) if length else np.zeros(columns[name].shape) for name in long}
     if length <= block:
-        padded = 1 << math.ceil(math.log2(max(length, _LEAST_PADDED / row_size, 2)))
+        least = _TINY if length * row_size <= _TINY else _LEAST_PADDED
+        padded = 1 << math.ceil(math.log2(max(length, least / row_size, 2)))
         if padded > length and (row_size < _WIDE_ROW or length == 0):
             for name, view in views.items():
-                views[name] = np.zeros((padded, *view.shape[1:]), view.dtype)
-                views[name][:length] = view
+                allocate = aligned_empty if view.size >= HOST_SIZE else np.empty
+                views[name] = allocate((padded, *view.shape[1:]), view.dtype)
+                views[name][:length], views[name][length:] = view, 0
         yield columns | views, np.array([0, length])
         return
     # JAX reads a block in place, with no copy, if it starts on a 64-byte boundary.

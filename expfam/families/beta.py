@@ -3,8 +3,6 @@
 The shortcuts write log Γ(a) as a log a − a plus a small excess, so that nothing cancels at large a.
 """
 
-import functools
-from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -22,15 +20,14 @@ from expfam.core.parameters import parameter
 from expfam.families.gamma import Pair, at_zero, log_gamma_density
 from expfam.numerics import draws, short
 from expfam.numerics.control import corrected, where_needed
-from expfam.numerics.elementary import deviance, log, log1p
+from expfam.numerics.dirichlet_divergence import beta_kl, dirichlet_kl
+from expfam.numerics.elementary import log, log1p
 from expfam.numerics.elementwise import fusable
 from expfam.numerics.incomplete_beta import beta_quantile, beta_tails
 from expfam.numerics.kernels import beta_kernel, gamma_kernel
-from expfam.numerics.shortcuts import mended
 from expfam.numerics.special import (
     digamma,
     digamma_difference,
-    excess_divergence,
     gamma_entropy,
     log_beta,
     log_gamma,
@@ -49,61 +46,6 @@ def log_all_alike(a: Array, others: Array, n: Array) -> Array:
 def _shared_entropy(total: Array, size: int) -> Array:
     """A Dirichlet's entropy less that of the `size` Gammas that it normalises."""
     return -gamma_entropy(total) - (size - 1) * digamma(total)
-
-
-def _is_lopsided(own: Pair, other: Pair) -> Array:
-    """Whether the excess's divergence at the major concentration is almost that at the total.
-
-    Each pair is the major concentration and the sum of the rest.
-    """
-    (a, b), (c, d), reach = own, other, jnp.finfo(own[0].dtype).eps ** 0.37
-    return (b < reach * a) & (d < reach * c) & (jnp.abs(c - a) > b)
-
-
-def _major_divergence(own: Pair, other: Pair, step: Array, lopsided: bool) -> Array:
-    """The difference of those two divergences. `step` is the change in the sum of the rest."""
-    (a, b), (c, d) = own, other
-    if not lopsided:
-        return excess_divergence(c, a) - excess_divergence(c + d, a + b, (c - a) + step)
-    middle = functools.partial(excess_divergence, gap=(c - a) + step / 2)
-    return -jax.jvp(middle, (c + d / 2, a + b / 2), (d, b))[1]
-
-
-def _beta_kl(own: Pair, other: Pair, lopsided: bool) -> Array:
-    (a, b), (c, d) = own, other
-    x, y = a / (a + b), b / (a + b)
-    near = (jnp.abs(c - a) < c) & (jnp.abs(d - b) < d)
-    gap = jnp.where(near, c - a, c) * y - jnp.where(near, d - b, d) * x
-    excess = _major_divergence(own, other, d - b, lopsided) + excess_divergence(d, b)
-    return excess + deviance(c, (c + d) * x, gap) + deviance(d, (c + d) * y, -gap)
-
-
-def _dirichlet_kl(a: Array, c: Array, lopsided: bool) -> tuple[Array, Array]:
-    """The divergence, and whether it is lopsided. A concentration over half the total is the major one."""
-    total, near = short.total(a), short.every(lambda a, c: jnp.abs(c - a) < c, a, c)
-
-    def split(values: Callable[[Array, Array], Array]) -> Pair:
-        major = short.total_of(lambda a, c: jnp.where(2 * a > total, values(a, c), 0), a, c)
-        return major, short.total_of(lambda a, c: jnp.where(2 * a > total, 0, values(a, c)), a, c)
-
-    def step(a: Array, c: Array) -> Array:
-        return jnp.where(near, c - a, c)
-
-    def gap(a: Array, c: Array) -> Array:
-        return step(a, c) - growth * (a / total)
-
-    def term(a: Array, c: Array) -> Array:
-        excess = jnp.where((2 * a > total) & lopsided, 0, excess_divergence(c, a))
-        return excess + deviance(c, sum(other) * (a / total), jnp.where(2 * a > total, -minor_gaps, gap(a, c)))
-
-    own, other, steps = split(lambda a, _: a), split(lambda _, c: c), split(lambda a, c: c - a)
-    growth = short.total_of(step, a, c)
-    minor_gaps = split(gap)[1]
-    if lopsided:
-        shared = _major_divergence(own, other, steps[1], lopsided)
-    else:
-        shared = -excess_divergence(other[0] + other[1], total, steps[0] + steps[1])
-    return short.total_of(term, a, c) + shared, _is_lopsided(own, other)
 
 
 def _start(geometric_means: Array, shortfall: Array, size: int) -> Array:
@@ -214,13 +156,7 @@ class Beta(ExponentialFamily):
         return corrected((a == 1) & (b == 1), 0.0, gamma_entropy(a) + gamma_entropy(b) + _shared_entropy(a + b, 2))
 
     def _kl(self, other: Self) -> Array:
-        def rough(own: Pair, other: Pair) -> tuple[Array, Array]:
-            return _beta_kl(own, other, False), _is_lopsided(own, other) | _is_lopsided(own[::-1], other[::-1])
-
-        def careful(own: Pair, other: Pair) -> Array:
-            return _beta_kl(*select(own[0] > own[1], (own, other), (own[::-1], other[::-1])), True)
-
-        return mended(rough, careful, (self.alpha, self.beta), (other.alpha, other.beta))
+        return beta_kl((self.alpha, self.beta), (other.alpha, other.beta))
 
     def _tails(self, x: Array) -> Pair:
         return beta_tails(self.alpha, self.beta, x)
@@ -336,8 +272,7 @@ class Dirichlet(ExponentialFamily):
         return short.total_of(lambda a: gamma_entropy(a), self.concentration) + shared
 
     def _kl(self, other: Self) -> Array:
-        rough = functools.partial(_dirichlet_kl, lopsided=False)
-        return mended(rough, lambda a, c: _dirichlet_kl(a, c, True)[0], self.concentration, other.concentration)
+        return dirichlet_kl(self.concentration, other.concentration)
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         return draws.dirichlet(key, self.concentration, shape)

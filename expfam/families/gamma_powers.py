@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import erf, erfc
+from jax.scipy.special import erfc
 
 from expfam.core import domains
 from expfam.core.algebra import fisher_by_tilting
@@ -19,7 +19,7 @@ from expfam.families.image import Image, within_range
 from expfam.families.normal import HALF_LOG_2PI, scale_kl
 from expfam.numerics import draws
 from expfam.numerics.elementary import deviance, expm1_excess, log, log1p, log_ratio, xlogy
-from expfam.numerics.gaussian import score
+from expfam.numerics.gaussian import erf, score
 from expfam.numerics.special import (
     digamma,
     excess_divergence,

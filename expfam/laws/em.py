@@ -11,7 +11,7 @@ from expfam.core.arrays import has_no_nan, select
 from expfam.core.fitting import most_likely
 from expfam.core.independent import Independent
 from expfam.core.statistics import Statistics
-from expfam.core.summarizing import Summarizer, _observation, from_aggregates
+from expfam.core.summarizing import Summarizer, from_aggregates, observation_in
 from expfam.core.summary import combine
 from expfam.core.summation import Groups
 from expfam.laws.em_starts import first_labels
@@ -151,7 +151,7 @@ class Problem:
         """`function(member, x)` for each row, under that row's known values."""
 
         def one(row: dict[str, Array]) -> Array:
-            return function(member._replace(**{keyword: row[keyword] for keyword in self.known}), _observation(row))
+            return function(member._replace(**{keyword: row[keyword] for keyword in self.known}), observation_in(row))
 
         length = max(map(len, columns.values()))
         shared = {name: column[0] for name, column in columns.items() if len(column) < length}

@@ -19,8 +19,9 @@ from expfam.families.heavy_tailed import above, draw_log_odds
 from expfam.families.multinomial import Multinomial
 from expfam.families.stepwise import Stepwise, Term, by_marginals
 from expfam.numerics import draws, short
-from expfam.numerics.control import where_needed
 from expfam.numerics.elementary import deviance, log1p
+from expfam.numerics.line import Line
+from expfam.numerics.shortcuts import mended
 from expfam.numerics.special import (
     digamma,
     digamma_difference,
@@ -29,6 +30,9 @@ from expfam.numerics.special import (
     log_gamma_excess,
     log_gamma_ratio,
 )
+from expfam.numerics.table import Table
+
+_NEARLY_SURE = -0.01
 
 
 def _category_term(x: Array, a: Array, n: Array, total: Array) -> Array:
@@ -42,19 +46,35 @@ def _shared_term(n: Array, total: Array) -> Array:
     return log_factorial_excess(n) + log_gamma_excess(total) - log_gamma_excess(total + n)
 
 
-def _unless_nearly_sure(value: Array, unanimous: Array, a: Array, others: Array, n: Array) -> Array:
-    """Where all n fall in one category almost surely, the log mass is tiny, and the deviances would round it."""
-    return where_needed(unanimous & (value > -0.01), lambda: log_all_alike(a, others, n), value)
-
-
-def _log_beta_binomial(x: Array, y: Array, a: Array, b: Array) -> Array:
-    """The log mass of x successes and y failures, which need not be whole."""
+def _rough_beta_binomial(x: Array, y: Array, a: Array, b: Array) -> tuple[Array, Array]:
+    """Where all fall in one category almost surely, the log mass is tiny, and the deviances would round it."""
     n, total = x + y, a + b
     value = _category_term(x, a, n, total) + _category_term(y, b, n, total) + _shared_term(n, total)
-    return _unless_nearly_sure(value, (x == 0) | (y == 0), jnp.where(y == 0, a, b), jnp.where(y == 0, b, a), n)
+    return value, ((x == 0) | (y == 0)) & (value > _NEARLY_SURE)
 
 
-class BetaBinomial(Stepwise):
+def _log_beta_binomial(x: Array, y: Array, a: Array, b: Array, rough: bool) -> Array:
+    """The log mass of x successes and y failures, which need not be whole."""
+
+    def all_alike(x: Array, y: Array, a: Array, b: Array) -> Array:
+        return log_all_alike(jnp.where(y == 0, a, b), jnp.where(y == 0, b, a), x + y)
+
+    return _rough_beta_binomial(x, y, a, b)[0] if rough else mended(_rough_beta_binomial, all_alike, x, y, a, b)
+
+
+class _BetaCounts(Stepwise):
+    def _integrator(self, wanted: str, log_density: Callable[[Array], Array] | None = None) -> Line | Table:
+        """Sums need no care for a mass near 1, and compile faster without it."""
+        return super()._integrator(wanted, log_density or (lambda x: self._log_mass(x, rough=True)))
+
+    def _log_mass(self, x: Array, rough: bool) -> Array:
+        raise NotImplementedError
+
+    def _log_prob(self, x: Array) -> Array:
+        return self._log_mass(x, rough=False)
+
+
+class BetaBinomial(_BetaCounts):
     """`BetaBinomial(total_count, alpha, beta)`: the successes in n trials whose one chance is Beta(α, β).
 
     p(x) = C(n, x) B(α + x, β + n − x) / B(α, β), for x in {0, …, n}.
@@ -71,8 +91,8 @@ class BetaBinomial(Stepwise):
     def support(self) -> domains.Domain:  # type: ignore[override]
         return domains.integers(0, self.total_count)
 
-    def _log_prob(self, x: Array) -> Array:
-        return _log_beta_binomial(x, self.total_count - x, self.alpha, self.beta)
+    def _log_mass(self, x: Array, rough: bool) -> Array:
+        return _log_beta_binomial(x, self.total_count - x, self.alpha, self.beta, rough)
 
     def _ratio(self, k: Array) -> Array:
         left = self.total_count - k
@@ -101,7 +121,7 @@ class BetaBinomial(Stepwise):
         return draws.binomial(second, self.total_count, jax.nn.sigmoid(logit), jax.nn.sigmoid(-logit), shape)
 
 
-class BetaNegativeBinomial(Stepwise):
+class BetaNegativeBinomial(_BetaCounts):
     """`BetaNegativeBinomial(successes, alpha, beta)`: the failures before r successes whose chance is Beta(α, β).
 
     p(x) = C(x + r − 1, x) B(α + r, β + x) / B(α, β), for x in {0, 1, …}.
@@ -115,8 +135,8 @@ class BetaNegativeBinomial(Stepwise):
     beta: Array = parameter(domains.positive)
     support = domains.nonnegative_integer
 
-    def _log_prob(self, x: Array) -> Array:
-        return _log_beta_binomial(self.successes, x, self.alpha, self.beta) - log1p(x / self.successes)
+    def _log_mass(self, x: Array, rough: bool) -> Array:
+        return _log_beta_binomial(self.successes, x, self.alpha, self.beta, rough) - log1p(x / self.successes)
 
     def _ratio(self, k: Array) -> Array:
         return (self.successes + k) / (k + 1) * ((self.beta + k) / (self.alpha + self.beta + self.successes + k))
@@ -169,10 +189,15 @@ class DirichletMultinomial(Distribution):
         return Dirichlet._of(self.concentration)
 
     def _log_prob(self, x: Array) -> Array:
-        n, a, total = self.total_count, self.concentration, short.total(self.concentration)
-        value = short.total_of(lambda x, a: _category_term(x, a, n, total), x, a) + _shared_term(n, total)
-        own, others = short.total(a * (x == n)), short.total(a * (x != n))
-        return _unless_nearly_sure(value, own > 0, own, others, n)
+        def rough(x: Array, a: Array, n: Array) -> tuple[Array, Array]:
+            total = short.total(a)
+            value = short.total_of(lambda x, a: _category_term(x, a, n, total), x, a) + _shared_term(n, total)
+            return value, ~short.every(lambda count: count != n, x) & (value > _NEARLY_SURE)
+
+        def all_alike(x: Array, a: Array, n: Array) -> Array:
+            return log_all_alike(jnp.sum(a * (x == n)), jnp.sum(a * (x != n)), n)
+
+        return mended(rough, all_alike, x, self.concentration, self.total_count)
 
     def _mean(self) -> Array:
         return self.total_count * self._shares()._mean()

@@ -9,14 +9,18 @@ from jax import Array
 
 
 @jax.custom_batching.custom_vmap
+def most_in_batch(values: Array) -> Array:
+    """The largest of some flags or counts, over the array and over every enclosing `vmap`."""
+    return jnp.max(values, initial=0)
+
+
+@most_in_batch.def_vmap
+def _across_the_axis(axis_size: int, batched: Any, values: Array) -> tuple[Array, bool]:
+    return most_in_batch(values), False
+
+
 def any_in_batch(flags: Array) -> Array:
-    """Whether any flag is set, over the array and over every enclosing `vmap`."""
-    return jnp.any(flags)
-
-
-@any_in_batch.def_vmap
-def _across_the_axis(axis_size: int, batched: Any, flags: Array) -> tuple[Array, bool]:
-    return any_in_batch(flags), False
+    return most_in_batch(jnp.asarray(flags, bool))
 
 
 def where_needed(needed: Array, careful: Callable[[], Any], usual: Any) -> Any:

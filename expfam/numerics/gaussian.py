@@ -1,9 +1,9 @@
-"""The standard Gaussian's quantile. JAX's `ndtri` is three times as slow, and rounds a mass near ½."""
+"""The standard Gaussian's central mass and its quantile."""
 
 import math
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from expfam.numerics.elementary import log
 from expfam.numerics.elementwise import elementwise, fusable, polynomial
@@ -29,11 +29,20 @@ _FAR_TAIL = (
      0.0007868691311456133, 1.8463183175100548e-05, 1.421511758316446e-07, 2.0442631033899397e-15),
 )
 # fmt: on
+_ERF_SERIES = [2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(12)]
+
+
+@elementwise(lambda x: 2 / math.sqrt(math.pi) * jnp.exp(-x * x))
+def erf(x: Array) -> Array:
+    """The error function, for x ≥ 0. JAX's is a scalar call in float64 on a CPU."""
+    return jnp.where(x < 0.5, x * polynomial(_ERF_SERIES, x * x), 1 - lax.erfc(x))
 
 
 @elementwise(lambda inner, outer: math.sqrt(2 * math.pi) * jnp.exp(score(inner, outer) ** 2 / 2), None)
 def score(inner: Array, outer: Array) -> Array:
     """The z with mass `inner` from 0 to z, signed as z is, and mass `outer` = ½ − |`inner`| beyond it.
+
+    JAX's `ndtri` is twice as slow, and rounds a mass near ½.
 
     >>> print(f"{score(0.475, 0.025):.9f}")
     1.959963985

@@ -113,7 +113,11 @@ def _evaluate(a: Array, b: Array, x: Array) -> Array:
     is_lower = gap + expansions.lower_reach(least) * (y - x) > 0
     side = jnp.where(is_lower, 1, -1)
     fraction = expansions.continued_fraction(
-        jnp.where(is_lower, a, b), jnp.where(is_lower, x, y), jnp.where(is_lower, b * x, a * y), side * gap
+        jnp.where(is_lower, a, b),
+        jnp.where(is_lower, x, y),
+        jnp.where(is_lower, b * x, a * y),
+        side * gap,
+        expansions.fraction_depth(least, is_lower),
     )
     tail = side * jnp.exp(_log_kernel(a, b, x, y, gap)) / fraction
 

@@ -70,7 +70,11 @@ def _evaluate(a: Array, x: Array) -> Array:
     is_lower = gap + expansions.lower_reach(a) > 0
     side = jnp.where(is_lower, 1, -1).astype(x.dtype)
     fraction = expansions.continued_fraction(
-        jnp.where(is_lower, a, jnp.inf), (1 - side) / 2, jnp.where(is_lower, x, a), side * gap
+        jnp.where(is_lower, a, jnp.inf),
+        (1 - side) / 2,
+        jnp.where(is_lower, x, a),
+        side * gap,
+        expansions.fraction_depth(a, is_lower),
     )
     tail = side * jnp.exp(_log_kernel(a, x, gap)) / fraction
 

@@ -67,29 +67,6 @@ def invert_tails(
     return jnp.where(mass > 0, root, jnp.where(mass == 0, end, jnp.nan))
 
 
-def find_root(f: Callable[[Array], Array], low: ArrayLike, high: ArrayLike, guess: ArrayLike) -> Array:
-    """The zero of a monotone `f` in [low, high], or the end nearest to one, with its implicit derivatives.
-
-    >>> print(f"{find_root(lambda x: 2 - x**3, 0.0, jnp.inf, 1.0):.12f}")
-    1.259921049895
-    """
-    low, high, guess = _floats(low, high, guess)
-    f = jax.jit(f)
-    probes = [_inside(x, low, high) for x in (low, _start(guess, low, high), high)]
-    values = lax.stop_gradient(jax.vmap(f, out_axes=-1)(jnp.stack(probes)))
-    first, last = (jnp.where(jnp.isnan(values[..., i]), values[..., 1], values[..., i]) for i in (0, 2))
-    sign = jnp.where(last < first, -1, 1)
-
-    def residual(x: Array) -> Array:
-        return sign * f(x)
-
-    def expansion(x: Array, unit: Array) -> tuple[Array, Array, Array]:
-        value, slope = jax.jvp(residual, (x,), (unit,))
-        return value, slope, jnp.zeros_like(x)
-
-    return _implicit_root(residual, expansion, low, high, guess, tolerance=0.0)
-
-
 def invert_steps(
     tails: Callable[[Array], tuple[Array, Array]],
     q: ArrayLike,

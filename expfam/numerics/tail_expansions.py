@@ -1,7 +1,7 @@
 """What the incomplete gamma and beta functions share.
 
 The gamma function is the beta function's limit as b → ∞ with b·x fixed, so the expansions take `x` and `bx`
-apart, and x = 0 gives the gamma case. All have a fixed length, so their cost does not grow with a or b.
+apart, and x = 0 gives the gamma case. All have a bounded length, so their cost does not grow with a or b.
 """
 
 import functools
@@ -15,6 +15,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
+from expfam.numerics.control import most_in_batch
 from expfam.numerics.elementary import log, log1p
 from expfam.numerics.elementwise import Function
 
@@ -22,6 +23,7 @@ SMALL = 0.05  # Below this shape, one minus the lower tail would lose the upper 
 _LARGE = 1000.0  # Above this shape, the fraction has not converged within _CENTRE deviations of the mean.
 _CENTRE = 3.0
 _DEPTH = 64
+_STRIDE = 8
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(28)
 _REACH = 9.5  # The deviations that the quadrature covers.
 _BLOCK = 2**15
@@ -32,7 +34,7 @@ def lower_reach(a: Array) -> Array:
     return 2 + 0.6 * jnp.sqrt(a)
 
 
-def continued_fraction(a: Array, x: Array, bx: Array, gap: Array) -> Array:
+def continued_fraction(a: Array, x: Array, bx: Array, gap: Array, depth: Array) -> Array:
     """xᵃ(1 − x)ᵇ / (B(a, b) I_x(a, b)), given gap = a − (a + b)x; a may be infinite.
 
     This is the even part of the classical fraction (DiDonato and Morris, 1992, eq. 40), in which only `gap`
@@ -42,15 +44,27 @@ def continued_fraction(a: Array, x: Array, bx: Array, gap: Array) -> Array:
     ah = jnp.where(a < 1, jnp.minimum(a, 1) * h, 1 - h)
     xh, total_xh = x * h, ah * x + bx * h
 
-    def term(rest: Array, n: Array) -> tuple[Array, None]:
+    def term(rest: Array, n: Array) -> Array:
         width, next_width = ah + (2 * n - 1) * h, ah + (2 * n + 1) * h
         w = n * (bx - n * x) * next_width
         numerator = (ah + (n - 1) * h) * (total_xh + (n - 1) * xh) * w
         inner = (ah + n * h) * (gap + 1 + n * (2 - x)) + n * next_width + rest
-        return numerator / (w * h + width * inner), None
+        return numerator / (w * h + width * inner)
 
-    rest, _ = lax.scan(term, jnp.zeros_like(gap), jnp.arange(_DEPTH, 0, -1, dtype=gap.dtype), unroll=8)
-    return ah * (gap + 1) + rest
+    def stride(i: Array, rest: Array) -> Array:
+        last = ((strides - i) * _STRIDE).astype(gap.dtype)
+        return functools.reduce(term, (last - back for back in range(_STRIDE)), rest)
+
+    strides = most_in_batch(jnp.ceil(depth / _STRIDE).astype(jnp.int32))
+    return ah * (gap + 1) + lax.fori_loop(0, strides, stride, jnp.zeros_like(gap))
+
+
+def fraction_depth(least: Array, is_lower: Array) -> Array:
+    """Terms that leave the fraction exact to rounding, by the smaller shape: a fit to the most that any x needs."""
+    least = lax.stop_gradient(least)
+    depth = 8 + 6.2 * jnp.exp(log(least) / 3)
+    depth = jnp.maximum(depth, jnp.where(is_lower, 14, 50 / (1 + 0.6 * least)))
+    return jnp.where(least > 0, jnp.minimum(depth, _DEPTH), 0)
 
 
 def log_power_series(a: Array, x: Array, bx: Array) -> Array:

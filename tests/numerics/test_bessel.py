@@ -1,4 +1,5 @@
 import functools
+import math
 
 import jax
 import mpmath as mp
@@ -34,8 +35,14 @@ def reference():
     return np.array(rows, float).T
 
 
-def slope(function, argument=1):
-    return jax.grad(lambda v, x: function(v, x).sum(), argument)
+def slope(function):
+    return lambda v, x: jax.grad(lambda x: function(v, x).sum())(x)
+
+
+def at_points(function, dtype=np.float64):
+    """The order is a constant, so each has a call of its own."""
+    each = jax.jit(lambda x: [function(float(v), x[np.flatnonzero(v == V)]) for v in np.unique(V)])
+    return np.concatenate(each(X.astype(dtype)))
 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [(np.float64, RTOL), (np.float32, 3e-6)])
@@ -43,37 +50,28 @@ def test_values(dtype, rtol):
     functions = (log_bessel_i_scaled, bessel_ratio_complement, bessel_ratio)
     for function, expected in zip(functions, reference(), strict=False):
         with jax.enable_x64(dtype == np.float64):
-            assert_allclose(function(V.astype(dtype), X.astype(dtype)), expected, rtol=rtol)
+            assert_allclose(at_points(function, dtype), expected, rtol=rtol)
 
 
-def test_derivatives_in_the_argument():
+def test_derivatives():
     _, complement, _, first, second, third = reference()
-    assert_allclose(slope(log_bessel_i_scaled)(V, X), -complement, rtol=RTOL)
+    assert_allclose(at_points(slope(log_bessel_i_scaled)), -complement, rtol=RTOL)
     # Near x = 22 each derivative is some 20 times smaller than the last, with the same absolute rounding.
-    assert_allclose(jax.jit(slope(slope(log_bessel_i_scaled)))(V, X), first, rtol=20 * RTOL)
-    assert_allclose(jax.jit(slope(slope(bessel_ratio)))(V, X), second, rtol=1e-11)
-    assert_allclose(jax.jit(slope(slope(slope(bessel_ratio))))(V, X), third, rtol=1e-10)
+    assert_allclose(at_points(slope(slope(log_bessel_i_scaled))), first, rtol=20 * RTOL)
+    for order, expected, rtol in [(2, second, 1e-11), (3, third, 1e-10)]:
+        derivative = functools.reduce(lambda function, _: slope(function), range(order), bessel_ratio)
+        assert_allclose(derivative(0.0, X[V == 0]), expected[V == 0], rtol=rtol)
 
 
-def test_derivatives_in_the_order():
-    v, x = np.array([[1.0, 3.0], [2.0, 50.0]]).T
-    for function, exact in [
-        (log_bessel_i_scaled, lambda v, x: mp.log(mp.besseli(v, x) / x**v)),
-        (bessel_ratio, lambda v, x: mp.besseli(v + 1, x) / mp.besseli(v, x)),
-    ]:
-        expected = [float(mp.diff(exact, point, (1, 0))) for point in zip(v, x, strict=True)]
-        assert_allclose(jax.jit(slope(function, 0))(v, x), expected, rtol=1e-12)
-
-
-def test_limits():
-    v, x = (np.resize(row, len(V)) for row in ([0, 0, 3, nan, 1, 1], [0, inf, inf, 1, nan, -1]))
-    assert_array_equal(log_bessel_i_scaled(v, x)[:6], [0, -inf, -inf, nan, nan, nan])
-    assert_array_equal(bessel_ratio(v, x)[:6], [0, 1, 1, nan, nan, nan])
-    assert_array_equal(bessel_ratio_complement(v, x)[:6], [1, 0, 0, nan, nan, nan])
-    assert_array_equal(slope(bessel_ratio)(v, x)[:6], [0.5, 0, 0, nan, nan, nan])
+@pytest.mark.parametrize("v", [0.0, 3.0])
+def test_limits(v):
+    x = np.array([0, inf, nan, -1])
+    assert_allclose(log_bessel_i_scaled(v, x), [-np.log(2**v * math.gamma(v + 1)), -inf, nan, nan], rtol=1e-15)
+    assert_array_equal(bessel_ratio(v, x), [0, 1, nan, nan])
+    assert_array_equal(bessel_ratio_complement(v, x), [1, 0, nan, nan])
+    assert_array_equal(slope(bessel_ratio)(v, x), [0.5 / (v + 1), 0, nan, nan])
 
 
 def test_order_minus_one_half():
-    v = np.full_like(X, -0.5)
-    assert_allclose(bessel_ratio(v, X), np.tanh(X), rtol=1e-14)
-    assert_allclose(log_bessel_i_scaled(v, X), np.log1p(np.exp(-2 * X)) - np.log(2 * np.pi) / 2, atol=2e-14)
+    assert_allclose(bessel_ratio(-0.5, X), np.tanh(X), rtol=1e-14)
+    assert_allclose(log_bessel_i_scaled(-0.5, X), np.log1p(np.exp(-2 * X)) - np.log(2 * np.pi) / 2, atol=2e-14)

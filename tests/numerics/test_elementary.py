@@ -6,7 +6,18 @@ import pytest
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
 
-from expfam.numerics.elementary import deviance, log, log1mexp, log1p, softplus, xlog1py, xlogy
+from expfam.numerics.elementary import (
+    deviance,
+    expm1_excess,
+    log,
+    log1mexp,
+    log1p,
+    log_ratio,
+    log_share,
+    softplus,
+    xlog1py,
+    xlogy,
+)
 
 RNG = np.random.default_rng(0)
 WIDE = np.concatenate([10 ** RNG.uniform(-300, 300, 100), RNG.uniform(0, 3, 200)])
@@ -31,6 +42,16 @@ def test_logarithms_are_accurate_to_rounding(function, reference, x):
     assert_allclose(function(x), exact(reference, x), rtol=7e-16)
 
 
+def test_log_ratio_neither_cancels_nor_overflows():
+    x, y = np.tile(WIDE, 2), np.append(RNG.permutation(WIDE), WIDE * (1 + 10 ** RNG.uniform(-15, 0, len(WIDE))))
+    assert_allclose(log_ratio(x, y), exact(lambda x, y: mp.log(x / y), x, y), rtol=7e-16)
+
+
+def test_expm1_excess_does_not_cancel():
+    x = np.geomspace(1e-12, 600, 300) * RNG.choice([-1, 1], 300)
+    assert_allclose(expm1_excess(x), exact(lambda x: mp.expm1(x) - x, x), rtol=1e-14)
+
+
 @pytest.mark.parametrize(
     ("function", "args", "expected"),
     [
@@ -38,6 +59,9 @@ def test_logarithms_are_accurate_to_rounding(function, reference, x):
         (log1p, [[-1, 0, inf, -2, nan]], [-inf, 0, inf, nan, nan]),
         (softplus, [[-inf, inf, nan]], [0, inf, nan]),
         (log1mexp, [[0, -inf, 1, nan]], [-inf, 0, nan, nan]),
+        (log_ratio, [[0, 1, inf, 1, 2, -1], [1, 0, 1, inf, 2, 1]], [-inf, inf, inf, -inf, 0, nan]),
+        (log_share, [[0, 1, nan], [1, 0, 1]], [-inf, 0, nan]),
+        (expm1_excess, [[0, inf, -inf, nan]], [0, inf, inf, nan]),
         (xlogy, [[0, 0, 1, 0, nan], [0, inf, 0, nan, 1]], [0, 0, -inf, nan, nan]),
         (xlog1py, [[0, 0, 1, 0], [-1, inf, -1, nan]], [0, 0, -inf, nan]),
         (deviance, [[0, 0, 3, 3, 3, 0, inf], [0, 2, 3, 0, inf, inf, 1]], [0, 2, 0, inf, inf, inf, inf]),

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from expfam.numerics.incomplete_gamma import gamma_tails
-from expfam.numerics.roots import find_root, invert_steps, invert_tails
+from expfam.numerics.roots import invert_steps, invert_tails
 
 INF, NAN = np.inf, np.nan
 
@@ -78,20 +78,6 @@ def test_first_and_second_derivatives_are_implicit():
     for derivative in (jax.grad, jax.hessian):
         actual, expected = (jax.jit(jax.vmap(derivative(f)))(points) for f in (found, closed))
         assert_allclose(actual, expected, rtol=1e-10, atol=1e-11)
-
-
-def test_find_root_in_either_direction():
-    def cube_root(c, sign):
-        return find_root(lambda x: sign * (x**3 - c), -INF, INF, 1.0)
-
-    c, sign = np.array([2.0, -1e-200, 1e250, -7.0]), np.array([1e-9, 1.0, -1.0, -1e9])
-    root, slope = jax.jit(jax.vmap(jax.value_and_grad(cube_root)))(c, sign)
-    assert_allclose(root, np.cbrt(c), rtol=1e-15)
-    assert_allclose(slope, np.cbrt(c) / (3 * c), rtol=1e-14)
-
-
-def test_find_root_without_a_zero_gives_the_nearest_end():
-    assert_array_equal(jax.jit(lambda c: find_root(lambda x: x - c, 0, 1, 0.5))(np.array([-1, 2.0])), [0, 1])
 
 
 @jax.jit

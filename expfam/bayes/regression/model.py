@@ -22,7 +22,7 @@ from expfam.core.distribution import as_shape
 from expfam.core.errors import FitError, at_index, failed, is_traced, spoil
 from expfam.core.known import Known
 from expfam.core.parameters import show
-from expfam.core.parametrized import ArgumentError, _as_size, evaluate
+from expfam.core.parametrized import ArgumentError, as_size, evaluate
 from expfam.core.summation import accumulate
 from expfam.families.matrix_normal import MatrixNormalInverseWishart, MultivariateNormalInverseGamma
 from expfam.families.multivariate_normal import MultivariateNormal
@@ -65,8 +65,8 @@ class LinearRegression(Model):
         num_features: int | None = None,
         num_outputs: int | None = None,
     ) -> Any:
-        features = None if num_features is None else _as_size("num_features", num_features)
-        outputs = None if num_outputs is None else _as_size("num_outputs", num_outputs)
+        features = None if num_features is None else as_size("num_features", num_features)
+        outputs = None if num_outputs is None else as_size("num_outputs", num_outputs)
         if isinstance(prior, Jeffreys):
             layout = Layout(features or 0, outputs, scale is not None)
         elif isinstance(prior, MultivariateNormal | MultivariateNormalInverseGamma):

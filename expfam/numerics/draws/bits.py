@@ -82,4 +82,5 @@ def uniforms(key: Array, shape: Shape, stream: Array | int = 0) -> tuple[Array, 
 def from_uniforms(transform: Callable[[Array, Array], Array], key: Array, shape: Shape) -> Array:
     """An elementwise function of `uniforms`, in one flat loop: a short last axis would not vectorise."""
     flat = positions((math.prod(shape),))
-    return entrywise(lambda element: transform(*uniform_pair(key, element, 0, 0)), flat).reshape(shape)
+    values = entrywise(lambda element: transform(*uniform_pair(key, element, 0, 0)), flat)
+    return lax.optimization_barrier(values).reshape(shape) if len(shape) != 1 else values
