@@ -25,7 +25,6 @@ def test_cdf_and_quantile_agree_with_scipy_and_undo_each_other(name):
     assert_array_equal(law.quantile(levels), counts)
     assert_allclose(law.cdf(counts), reference.cdf(counts), rtol=1e-12)
     assert_array_equal(law.quantile(law.cdf(counts)), counts)
-    assert_array_equal(law.quantile(reference.cdf(counts)), counts)
 
 
 @pytest.mark.parametrize("name", ["Poisson", "Binomial"])

@@ -104,7 +104,7 @@ def log_ratio(x: Array, y: Array) -> Array:
     """log(x / y) for x, y ≥ 0, to full relative accuracy where they are close, and with no overflow."""
     half = jnp.finfo(x.dtype).maxexp // 2
     high, low = jnp.where(x < y, y, x), jnp.where(x < y, x, y)
-    far = high * 2.0**-half > low * 2.0 ** (half - 2)
+    far = high * 2.0**-half > jnp.abs(low) * 2.0 ** (half - 2)
     high, low = jnp.where(far, high * 2.0 ** (2 - half), high), jnp.where(far, low * 2.0**half, low)
     value = log1p(jnp.where(low == 0, high * np.inf, (high - low) / low)) + jnp.where(far, (2 * half - 2) * _LOG_2, 0)
     return jnp.where(x < y, -value, value)
