@@ -59,7 +59,11 @@ def _log_beta_binomial(x: Array, y: Array, a: Array, b: Array, rough: bool) -> A
     def all_alike(x: Array, y: Array, a: Array, b: Array) -> Array:
         return log_all_alike(jnp.where(y == 0, a, b), jnp.where(y == 0, b, a), x + y)
 
-    return _rough_beta_binomial(x, y, a, b)[0] if rough else mended(_rough_beta_binomial, all_alike, x, y, a, b)
+    if rough:  # a sum calls this in many places, and a loop over the terms compiles each of them once
+        counts, shapes = jnp.stack([x, y, x + y]), jnp.stack([a, b, a + b])
+        terms = jax.lax.map(lambda pair: _category_term(*pair, x + y, a + b), (counts, shapes))
+        return terms[0] + terms[1] - terms[2]
+    return mended(_rough_beta_binomial, all_alike, x, y, a, b)
 
 
 class _BetaCounts(Stepwise):
