@@ -139,14 +139,15 @@ class Summarizer(NamedTuple):
 
         x, steady = observation_in(columns), jnp.asarray(True)
         if groups.plain:
-            # Any bad row spoils the one sum, so none need be masked.
-            weights, steady = jnp.ones_like(weights), jnp.all(each(usable, x)[1] & good)
+            # A bad row spoils its whole group by way of the count, so none need be masked.
+            weights, sound = jnp.ones_like(weights), each(usable, x)[1] & good
+            tally, steady = (jnp.where(sound, weights, jnp.nan), steady) if groups.shape else (weights, jnp.all(sound))
         else:
             # Hidden rows are replaced before any arithmetic, so that not even a gradient sees them.
             hidden = weights < 0
             x = _over_rows(lambda hide, x: select(hide, jax.tree.map(lambda _: jnp.nan, x), x), hidden, x)
             x, inside = each(usable, x)
-            weights = jnp.where(hidden, 0, jnp.where(inside & good, weights, jnp.nan))
+            tally = weights = jnp.where(hidden, 0, jnp.where(inside & good, weights, jnp.nan))
 
         declared = {n: template._parts[n] for n, p in family._parameters.items() if p.known and not p.static}
         known = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, groups.shape + leaf.shape), declared) | fixed
@@ -156,7 +157,7 @@ class Summarizer(NamedTuple):
 
         spread = held.get(family._named("scale") or "")
         sizes = weights * each(Algebra._size) if spread is None else weights / spread**2
-        counts = {"count": weights} | ({"size": sizes} if spread is not None or family._named("size") else {})
+        counts = {"count": tally} | ({"size": sizes} if spread is not None or family._named("size") else {})
         statistic: Callable[..., Any]
         if family._has_pivot():
             y = each(family._coordinate, x) - family._place(held.get(family._named("location") or "", 0.0))
@@ -178,7 +179,9 @@ class Summarizer(NamedTuple):
 
         if self.with_base:
             made = made._with(log_base=self._log_base(made, each, x, weights, groups, spread))
-        finite = vectorize(lambda s: all_of(jnp.isfinite, [s._parts[n] for n in ("total", "log_base")]), (made,))
+        finite = vectorize(
+            lambda s: all_of(jnp.isfinite, [s._parts[n] for n in ("count", "total", "log_base")]), (made,)
+        )
         return made._spoilt_unless(finite & steady)
 
     def _suits_wide_batch(self, template: Algebra, groups: Groups) -> bool:

@@ -34,7 +34,7 @@ class Groups(NamedTuple):
     codes: Any
     shape: Shape  # (num_groups,) or ()
     side_by_side: int = 1  # the batch elements that one CPU sums in this call
-    plain: bool = False  # there is one group, and every row counts once
+    plain: bool = False  # every row counts once
 
     def sum(self, values: Any) -> Any:
         """Add up each leaf of a tree."""
@@ -170,30 +170,37 @@ def _summarize(plan: _Plan, window: Array | None, columns: dict[str, Any], fixed
     ranks = dict(plan.ranks)
     batch_rank = columns[plan.ranks[0][0]].ndim - plan.ranks[0][1] - 1
     length = max(map(len, columns.values()))
-    shape = () if plan.num_groups is None else (plan.num_groups,)
     one_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
     side_by_side = math.prod(columns[plan.ranks[0][0]].shape[1 : 1 + batch_rank]) if one_cpu else 1
 
-    plain = window is None and not columns.keys() & {"weights", "where", "groups"}
+    unweighted = not columns.keys() & {"weights", "where"}
 
     def one(columns: dict[str, Array], fixed: Any) -> Any:
         position = jnp.arange(length, dtype=jnp.int32 if length < 2**31 else int)
         visible = jnp.ones(length, bool) if window is None else (position >= window[0]) & (position < window[1])
-        visible &= columns["where"] != 0 if "where" in columns else True
         checks: dict[str, Any] = {name: good for (name, _), good in _row_checks(plan, columns).items()}
+        visible &= columns.pop("where", 1) != 0
         weights = spoil(widen(columns.pop("weights", jnp.ones(1))), checks.get("weights", True))
         weights = jnp.where(visible, jnp.where(checks.get("where", True), weights, jnp.nan), -1)
-        columns.pop("where", None)
-        codes = jnp.where(checks["groups"], columns.pop("groups"), 0).astype(jnp.int32) if shape else None
-        fixed = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape + leaf.shape[1:]) if shape else leaf[0], fixed)
-        summary = plan.reducer(widen(columns), weights, Groups(codes, shape, side_by_side, plain), fixed)
+        if plan.num_groups is None:
+            groups = Groups(None, (), side_by_side, unweighted and window is None)
+            return plan.reducer(widen(columns), weights, groups, jax.tree.map(lambda leaf: leaf[0], fixed))
+
+        # Two spare groups take the rows outside the window, which then need no weight, and those in no group.
+        count = plan.num_groups
+        codes = jnp.where(checks["groups"], columns.pop("groups").astype(jnp.int32), count + 1)
+        codes = jnp.where(visible, codes, count) if unweighted else codes
+        groups = Groups(codes, (count + 2,), side_by_side, unweighted)
+        fixed = jax.tree.map(lambda leaf: jnp.take(leaf, jnp.arange(count + 2), 0, mode="clip"), fixed)
+        summary = plan.reducer(widen(columns), jnp.ones(length) if unweighted else weights, groups, fixed)
         # A row in no group could belong to any.
-        return spoil(summary, jnp.all(checks["groups"] | ~visible)) if shape else summary
+        placed = summary._parts["count"][-1] == 0 if unweighted else jnp.all(checks["groups"] | ~visible)
+        return spoil(jax.tree.map(lambda leaf: leaf[:count], summary), placed)
 
     rows_last = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, batch_rank), (columns, fixed))
     fixed_ranks = jax.tree.map(lambda leaf: leaf.ndim - batch_rank, fixed)
     summary = vectorize(one, rows_last, ({name: ranks[name] + 1 for name in columns}, fixed_ranks))
-    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, batch_rank, 0), summary) if shape else summary
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, batch_rank, 0), summary) if plan.num_groups else summary
 
 
 @compiled(0)
