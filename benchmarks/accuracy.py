@@ -4,14 +4,17 @@ import contextlib
 import functools
 import re
 import warnings
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 import expfam as ef
-from benchmarks.accuracy_cases import CONJUGATE_PAIRS, LAWS
+from benchmarks.accuracy_cases import LAWS, PAIRS
 from benchmarks.exact import exp, lifted
+from expfam.core.domains import Product
+from tests import registry
 
 OPERATIONS = ["log_prob", "entropy", "kl", "cdf", "quantile"]
 ORDINARY = (1e-3, 1e4)
@@ -61,6 +64,8 @@ def _others(law, member):
             return value * factor
         if keywords[i] == "probs":
             return (1 - (value[1] * factor + value[2]), value[1] * factor, value[2])
+        if isinstance(value[0], tuple):  # a matrix, whose last row moves
+            return (*value[:-1], tuple(entry * factor for entry in value[-1]))
         return (value[0] * factor, *value[1:])
 
     for factor in (1 - 1e-9, 1 - 1e-5, 0.9, 1e-3):
@@ -95,7 +100,8 @@ def sweeps_of_law(law, operations=OPERATIONS):
 
 
 def _columns(rows, dtype=float):
-    return [np.array(column, dtype) for column in zip(*rows, strict=True)]
+    columns = map(np.array, zip(*rows, strict=True))
+    return [column if np.iscomplexobj(column) else column.astype(dtype) for column in columns]
 
 
 def _arguments(law, operation, cases, dtype=float):
@@ -104,18 +110,22 @@ def _arguments(law, operation, cases, dtype=float):
     def named(rows):
         return dict(zip(law.keywords.split(), _columns(rows, dtype), strict=True))
 
-    return named(members), named(arguments) if operation == "kl" else np.array(arguments, dtype)
+    if operation == "kl":
+        return named(members), named(arguments)
+    joint = operation == "log_prob" and isinstance(getattr(registry.LAWS[law.name].cls, "support", None), Product)
+    return named(members), tuple(_columns(arguments, dtype)) if joint else _columns(zip(arguments), dtype)[0]
 
 
 def ours(law, operation, sweep, dtype=float):
-    family, (parameters, argument) = getattr(ef, law.name), _arguments(law, operation, sweep.cases, dtype)
+    entry, (parameters, argument) = registry.LAWS[law.name], _arguments(law, operation, sweep.cases, dtype)
+    family = entry.build or entry.cls
     family = functools.partial(family, dimension=2) if law.name == "LKJ" else family
     member = family(**parameters)
     if operation == "entropy":
         return member.entropy()
     if operation == "kl":
         return member.kl_divergence(family(**argument))
-    return getattr(member, operation)(tuple(argument.T) if member.event_shape == ((), ()) else argument)
+    return getattr(member, operation)(argument)
 
 
 def sweeps_of_pair(pair):
@@ -135,7 +145,8 @@ def ours_of_pair(pair, cases, dtype=float):
 
     @jax.jit
     def run(columns, x):
-        prior, known = getattr(ef, pair.prior)(*columns[:split]), dict(zip(names, columns[split:], strict=True))
+        prior = getattr(ef, pair.prior)(**dict(zip(LAWS[pair.prior].keywords.split(), columns[:split], strict=True)))
+        known = dict(zip(names, columns[split:], strict=True))
         model = ef.Conjugate(getattr(ef, pair.likelihood), prior, **known).update(x[:3])
         return model.log_evidence(), model.log_predictive(x[3:]), model.predictive().log_prob(x[3])
 
@@ -146,8 +157,8 @@ def _peer_calls(law):
     """For each peer, a function of the operation, the parameters and the argument."""
     from benchmarks import spellings
     from benchmarks.peers import JAX_PEERS, stats
-    from tests.registry import LAWS as registry
 
+    entry = registry.LAWS[law.name]
     defaults = {"StudentT": {"loc": 0.0, "scale": 1.0}, "LKJ": {"dimension": 2}}.get(law.name, {})
     batched = {
         "Poisson": lambda rate: stats.poisson(rate),
@@ -163,10 +174,11 @@ def _peer_calls(law):
     def in_scipy(operation, parameters, argument):
         if operation == "kl" or (law.discrete and operation == "entropy"):  # its entropy lists every count
             raise NotImplementedError
-        frozen = batched.get(law.name, registry[law.name].reference)
-        if law.name in ("LKJ", "NormalGamma", "NormalInverseGamma"):  # the registry's are formulas, not SciPy's
+        frozen = batched.get(law.name, entry.reference)
+        example = entry.peer(entry.draw(np.random.default_rng(0)))
+        if isinstance(example, SimpleNamespace) and law.name not in ("VonMises", "InverseWishart"):  # not SciPy's
             raise NotImplementedError
-        if law.name not in ("Dirichlet", "VonMisesFisher", "Categorical", "Wishart"):
+        if law.name in batched or hasattr(example, "dist"):
             return spellings._in_scipy(frozen(**defaults, **parameters), operation, argument)
         members = (frozen(**dict(zip(parameters, row, strict=True))) for row in zip(*parameters.values(), strict=True))
         return [spellings._in_scipy(member, operation, x) for member, x in zip(members, argument, strict=True)]
@@ -194,6 +206,14 @@ def _peer_calls(law):
     return {"SciPy": in_scipy} | {name: in_jax(name, module) for name, module in JAX_PEERS.items()}
 
 
+def _with_whole_matrices(law, arguments):
+    """Peers are given the matrices whose factors the cases hold."""
+    if not isinstance(arguments, dict) or "scale_tril" not in arguments:
+        return arguments
+    tril, name = arguments.pop("scale_tril"), "covariance_matrix" if law.name == "MultivariateNormal" else "scale"
+    return arguments | {name: tril @ tril.swapaxes(1, 2)}
+
+
 def _peer_digits(law, call, sweeps):
     """The worst digits over the operations that a peer has. One that raises does not count against it."""
     found = []
@@ -202,7 +222,8 @@ def _peer_digits(law, call, sweeps):
             kept = [i for i in np.flatnonzero(sweep.within(0, PEER_TAILS_UP_TO)) if sweep.cases[i][1] < 1e12]
             sweep = sweep._replace(cases=[sweep.cases[i] for i in kept], expected=sweep.expected[kept])
         with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-            found.append(sweep.worst(call(operation, *_arguments(law, operation, sweep.cases))))
+            arguments = (_with_whole_matrices(law, part) for part in _arguments(law, operation, sweep.cases))
+            found.append(sweep.worst(call(operation, *arguments)))
     return np.min(found, 0) if found else None
 
 
@@ -221,11 +242,18 @@ def _header(*cells):
     _row(*["---"] * len(cells))
 
 
+def missing() -> list[str]:
+    """The registry's laws and pairs that have no cases here."""
+    return sorted((registry.LAWS.keys() - LAWS.keys()) | (registry.PAIRS.keys() - PAIRS.keys()))
+
+
 def main(options) -> None:
+    if missing():
+        raise SystemExit(f"benchmarks/accuracy_cases has no cases for {', '.join(missing())}")
     print("Correct digits at worst: from 1e-8 to 1e15 / from 1e-3 to 1e4. Bold is short of the target.\n")
     peers = ["SciPy", "NumPyro", "distrax", "TFP"]
     _header("Law", *OPERATIONS, *peers, "Best peer's kl")
-    for law in (law for law in LAWS if re.search(options.only, law.name)):
+    for law in (law for law in LAWS.values() if re.search(options.only, law.name)):
         sweeps, calls = sweeps_of_law(law), _peer_calls(law)
         own = {operation: sweep.worst(ours(law, operation, sweep)) for operation, sweep in sweeps.items()}
         # KL between near members would hide all else that the peers get right, so it has its own column.
@@ -236,7 +264,7 @@ def main(options) -> None:
         _row(law.name, *cells, _cell(np.max(divergences, 0) if divergences else None))
     print()
     _header("Likelihood-prior", "log_evidence", "log_predictive", "predictive")
-    for pair in (pair for pair in CONJUGATE_PAIRS if re.search(options.only, pair.name)):
+    for pair in (pair for pair in PAIRS.values() if re.search(options.only, pair.name)):
         sweeps = sweeps_of_pair(pair)
         found = ours_of_pair(pair, sweeps[0].cases)
         _row(pair.name, *(_cell(sweep.worst(values), TARGETS) for sweep, values in zip(sweeps, found, strict=True)))

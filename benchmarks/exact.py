@@ -1,18 +1,23 @@
 """Textbook formulas in mpmath, at a precision that outlasts their cancellation. The tests use them too."""
 
+import functools
+import itertools
+
 import mpmath
 import numpy as np
 
 mp = mpmath.mp.clone()
 mp.dps = 90
-log, lgamma, psi, exp = mp.log, mp.loggamma, mp.digamma, mp.exp
+log, lgamma, psi, exp = mp.log, functools.lru_cache(1024)(mp.loggamma), mp.digamma, mp.exp
 HALF, LOG_2PI = mp.mpf(0.5), log(2 * mp.pi)
 _RULE = list(zip(*(part.tolist() for part in np.polynomial.legendre.leggauss(12)), strict=True))
+_HEAD = 40
+_GREGORY = [sum(w / 2 * mp.binomial((u + 1) / 2, k) for u, w in _RULE) for k in range(1, 13)]
 
 
 def lifted(value):
     """A float, or nested sequences of them, as exact numbers."""
-    return [lifted(part) for part in value] if isinstance(value, list | tuple) else mp.mpf(value)
+    return [lifted(part) for part in value] if isinstance(value, list | tuple) else mp.mpmathify(value)
 
 
 def unit_sum(x):
@@ -146,6 +151,82 @@ def count_entropy(log_mass, variance, mean, high=mp.inf):
     return -stride * sum(exp(term) * term for term in (log_mass(x) for x in counts if 0 <= x <= high))
 
 
+def surprise(log_density):
+    """The integrand of an entropy."""
+    return lambda x: -(value := log_density(x)) * exp(value)
+
+
+def panel(f, low, high):
+    return (high - low) / 2 * sum(w * f((low + high + (high - low) * u) / 2) for u, w in _RULE)
+
+
+def integral(f, start, stop, guide=None, stretch=None):
+    """|∫ f| from a start at or past the peak of `guide`, in panels as wide as that allows, until nothing is left.
+
+    `stretch` is a pair of maps: from x to the coordinate that panels are laid in, and from that to x and its slope.
+    """
+    into, back = stretch or (lambda x: x, lambda t: (t, 1))
+
+    def along(g, t):
+        x, slope = back(t)
+        return g(x) * slope
+
+    t, end, found, nudge = into(start), into(stop), 0, mp.mpf(1e-20)
+    side = 1 if end > t else -1
+    while t != end:
+        before, here, after = (log(abs(along(guide or f, t + k * nudge))) for k in (-1, 0, 1))
+        if here + log(min(abs(end - t), 200)) < log(abs(found)) - 45 and _is_spent(guide or f, stop, found):
+            break
+        pace = (abs(after - before) / 2 + 2 * mp.sqrt(abs(after + before - 2 * here))) / nudge
+        step = 5 / max(pace, 2.5 if stretch else 8)
+        reached = end if step > abs(end - t) else t + side * step
+        found, t = found + side * panel(functools.partial(along, f), t, reached), reached
+    return found
+
+
+def _is_spent(f, stop, found):
+    """Whether there is no second peak at the far end."""
+    return mp.isinf(stop) or abs(f(stop)) < 1e-20 * abs(found)
+
+
+def _gregory(values):
+    """A sum from the first of these values on, less the integral from there."""
+    correction = 0
+    for coefficient in _GREGORY:
+        correction, values = correction + coefficient * values[0], [b - a for a, b in itertools.pairwise(values)]
+    return correction
+
+
+def total(f, start, stop, high=mp.inf, guide=None):
+    """Σ f over the whole numbers from a start at or past the peak to `stop`, for an f that is smooth on [0, high].
+
+    Terms near the two ends are added one by one, and the rest by Gregory's formula.
+    """
+    side, found = 1 if stop > start else -1, 0
+    if abs(stop - start) <= 2 * (_HEAD + len(_GREGORY)):
+        return sum(f(start + side * k) for k in range(int(abs(stop - start)) + 1))
+    for end, step in ((start, side), (stop, -side)):
+        if mp.isfinite(end) and not (end == stop and _is_spent(guide or f, stop, found)):
+            values = [f(end + step * k) for k in range(_HEAD + len(_GREGORY))]
+            found += sum(values[:_HEAD]) + _gregory(values[_HEAD:])
+            if end == start and abs(values[-1]) < 1e-60 * abs(found) and _is_spent(guide or f, stop, found):
+                return found
+
+    def back(t):
+        x = exp(t) if mp.isinf(high) else (high + 2) / (1 + exp(-t))
+        return x - 1, x * (1 - x / (high + 2))
+
+    stretch = (lambda x: log(x + 1) - (0 if mp.isinf(high) else log(high + 1 - x))), back
+    return found + integral(f, start + side * _HEAD, stop - side * _HEAD, guide, stretch)
+
+
+def total_about(f, peak, low, high, end=None, guide=None):
+    """Σ f from `low` to `high`, outwards from the peak. `end` is the support's, where that is not `high`."""
+    peak, end = mp.floor(peak), high if end is None else end
+    return total(f, peak, low, end, guide) + (total(f, peak + 1, high, end, guide) if peak < high else 0)
+
+
+@functools.lru_cache(64)
 def sphere_partition(d, kappa):
     kappa, order = mp.mpf(kappa), mp.mpf(d) / 2 - 1
     return log((2 * mp.pi) ** (order + 1) * mp.besseli(order, kappa, maxterms=10**6) / kappa**order)

@@ -12,11 +12,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import expfam as ef
-from benchmarks import accuracy, accuracy_cases, exact
+from benchmarks import accuracy, exact
+from benchmarks.accuracy_cases import LAWS, PAIRS
+from benchmarks.accuracy_cases.pairs import rate_evidence
+from benchmarks.accuracy_cases.shared import turned
 from benchmarks.exact import lifted, mp
 
-LAWS = {law.name: law for law in accuracy_cases.LAWS}
-PAIRS = {pair.name: pair for pair in accuracy_cases.CONJUGATE_PAIRS}
 INF = np.inf
 
 
@@ -49,14 +50,14 @@ def test_evidence_and_log_predictive_keep_their_digits(name):
 def test_a_huge_known_concentration_survives_removal():
     x = 3 * (1 + 1e-6 * np.array([0.3, -1.1, 0.6, 2.0]))
     model = ef.Conjugate(ef.InverseGamma, ef.Gamma(2.0, 1e-12), concentration=1e12).update(x[:2]).update(x[2:])
-    expected = accuracy_cases.rate_evidence(*lifted([2.0, 1e-12, 1e12, -1, list(x[2:])]))
+    expected = rate_evidence(*lifted([2.0, 1e-12, 1e12, -1, list(x[2:])]))
     assert_allclose(model.remove(x[:2]).log_evidence(), float(expected), rtol=1e-8)
 
 
 def test_statistics_agree_however_the_concentration_became_known():
     x, prior = np.array([0.4, 2.0, 1.1]), ef.Gamma(2.0, 3.0)
     model = ef.Conjugate(ef.Gamma, prior, concentration=2.5).update(ef.Gamma.summarize(x))
-    assert_allclose(model.log_evidence(), float(accuracy_cases.rate_evidence(2, 3, mp.mpf(2.5), 1, lifted(list(x)))))
+    assert_allclose(model.log_evidence(), float(rate_evidence(2, 3, mp.mpf(2.5), 1, lifted(list(x)))))
     known = ef.Gamma.summarize(x, concentration=2.5)
     value, slope = jax.jit(jax.value_and_grad(lambda a: ef.Gamma(a, 2.0).log_likelihood(known)))(2.5)
     assert_allclose(value, stats.gamma(2.5, scale=0.5).logpdf(x).sum())
@@ -65,7 +66,7 @@ def test_statistics_agree_however_the_concentration_became_known():
 
 def test_directions_that_cancel_or_coincide_under_a_known_concentration():
     pole, kappa = (0.0, 0.0, 1.0), np.array([3.0, 1e14])
-    rows = [[(1.0, 0, 0), (-1.0, 0, 0)], [accuracy_cases.turned(0), accuracy_cases.turned(1e-7)]]
+    rows = [[(1.0, 0, 0), (-1.0, 0, 0)], [turned(0), turned(1e-7)]]
 
     def evidence(x):
         return (
@@ -147,6 +148,6 @@ print(density.dtype, float(density), float(model.log_evidence()))
 def test_large_concentrations_without_64_bit_mode():
     command, environment = [sys.executable, "-W", "error", "-c", WITHOUT_X64], os.environ | {"JAX_ENABLE_X64": "0"}
     dtype, *found = subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[1], text=True).split()
-    evidence = accuracy_cases.rate_evidence(*lifted([2, 3, 1e4, 1, [1, 1.015625]]))
+    evidence = rate_evidence(*lifted([2, 3, 1e4, 1, [1, 1.015625]]))
     assert dtype == "float32"
     assert_allclose(np.array(found, float), [stats.beta(1e4, 1e4).logpdf(0.5078125), float(evidence)], rtol=1e-5)
