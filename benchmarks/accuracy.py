@@ -4,6 +4,7 @@ import contextlib
 import functools
 import re
 import warnings
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ class Sweep(NamedTuple):
     cases: list
     expected: np.ndarray
     floor: float
+    extent: Callable | None = None
 
     def digits(self, found: Any) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -37,7 +39,7 @@ class Sweep(NamedTuple):
             return np.clip(np.nan_to_num(-np.log10(error), nan=0), 0, 16)
 
     def within(self, low: float, high: float) -> np.ndarray:
-        sizes = [np.abs(jax.tree.leaves(member)) for member, _ in self.cases]
+        sizes = [np.abs(jax.tree.leaves((member, self.extent and self.extent(*member)))) for member, _ in self.cases]
         return np.array([np.all((size == 0) | ((size >= low) & (size <= high))) for size in sizes])
 
     def worst(self, found: Any) -> tuple[float, float]:
@@ -96,7 +98,7 @@ def sweeps_of_law(law, operations=OPERATIONS):
                     levels.append((member, level))
                     quantiles.append(x + step)
         sweeps["quantile"] = _sweep(levels, quantiles, law.discrete)
-    return {operation: sweep for operation, sweep in sweeps.items() if operation in operations}
+    return {name: sweep._replace(extent=law.extent) for name, sweep in sweeps.items() if name in operations}
 
 
 def _columns(rows, dtype=float):

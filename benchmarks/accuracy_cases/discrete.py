@@ -328,5 +328,6 @@ LAWS = [
         conway_maxwell_kl,
         conway_maxwell_cdf,
         discrete=True,
+        extent=lambda m, v: max(m ** (1 / v), 1),
     ),
 ]

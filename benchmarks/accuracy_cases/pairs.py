@@ -105,14 +105,14 @@ def gaussian_pairs(name, locations, mapped, unmapped):
         )
 
 
-def vector_rows(loc, tril, offsets=(0, 30)):
-    """Data sets about `loc`, and others that many deviations from it."""
+def vector_rows(loc, tril):
+    """Data sets about `loc`, and others thirty deviations from it."""
     return [
         [
             vector_at(loc, tril, (offset + t, offset / 2 + u))
             for t, u in zip(angles(0), (1.2, 0.1, -0.9, 0.5), strict=True)
         ]
-        for offset in offsets
+        for offset in (0, 30)
     ]
 
 
@@ -146,13 +146,17 @@ def matrix_pairs(spread, joint, power):
         """Under which covariances are near `size` squared."""
         return scaled(TRIL, (size * df**0.5) ** -power)
 
-    places = [(1.5, -2.0), (1e9, -1e9)]
+    def rows(loc):
+        """About the stated location, and about the origin however far that is."""
+        return vector_rows(loc, TRIL) + vector_rows((0, 0), TRIL)[:1]
+
+    places = [(1.5, -2.0), (1e4, -7e3), (1e9, -7e8)]
     yield Pair(
         "MultivariateNormal",
         spread,
         "loc",
         [(df, tril(df, size), m) for df in DEGREES for size in (1e-3, 1, 1e4) for m in places],
-        lambda df, _, m: vector_rows(m, TRIL, (0, 30, 1e9)),
+        lambda df, _, m: rows(m),
         lambda df, tril, m, rows: scatter_evidence(power, df, tril, len(rows), scatter(rows, m)),
     )
     yield Pair(
@@ -160,7 +164,7 @@ def matrix_pairs(spread, joint, power):
         joint,
         "",
         [(m, k, 1 + size, tril(1 + size, 1)) for k, size in COARSE_PAIRS for m in places],
-        lambda m, *_: vector_rows(m, TRIL, (0, 30, 1e9)),
+        lambda m, *_: rows(m),
         joint_evidence,
     )
 

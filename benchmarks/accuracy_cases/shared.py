@@ -34,6 +34,8 @@ class Law(NamedTuple):
     #: The arguments that both members of a KL divergence share.
     known: str = ""
     discrete: bool = False
+    #: A member's typical count, where that can be huge though every argument is of ordinary size.
+    extent: Callable | None = None
 
 
 class Pair(NamedTuple):

@@ -11,7 +11,7 @@ from expfam.bayes.conjugate import Conjugate, build
 from expfam.bayes.pair import Pair, call, find_pair
 from expfam.bayes.predictive import Predictive
 from expfam.core.algebra import Algebra
-from expfam.core.arrays import add, has_no_nan, inner
+from expfam.core.arrays import add, has_no_nan, inner, select
 from expfam.core.averaging import average_under
 from expfam.core.batched import Shape, vectorize
 from expfam.core.distribution import Distribution
@@ -43,22 +43,59 @@ def _no_statistics(prior: Any) -> Any:
     return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape), type(prior)._outline(prior._dimension)[2])
 
 
+def _change(pair: Pair, prior: Any, statistics: Statistics, origin: Any) -> Any:
+    """The link's transpose of (φ(D), N)."""
+    return jax.grad(lambda t: _linked(pair, statistics, t, origin))(_no_statistics(prior))
+
+
 def _update(pair: Pair, prior: Any, statistics: Statistics) -> _Update:
     """The one update: the prior's natural parameters gain the link's transpose of (φ(D), N)."""
 
     def about(origin: Any) -> _Update:
         moved = prior._shifted(-origin)
-        change = jax.grad(lambda t: _linked(pair, statistics, t, origin))(_no_statistics(prior))
-        return _Update(moved, tilted(moved, change), origin)
+        return _Update(moved, tilted(moved, _change(pair, prior, statistics, origin)), origin)
 
+    if _takes_squares(pair, prior):
+        return _Update(prior, _tilted_by_parts(pair, prior, statistics), 0.0)
     if not (pair.likelihood._has_pivot() and prior._named("location")):
         return about(0.0)
+    own = jax.lax.stop_gradient(prior._location())
     if prior._tilts_about_any_origin:
-        own = jax.lax.stop_gradient(prior._location())
-        return about(jnp.where(statistics._parts["size"] > 0, statistics._origin(), own))
+        moved, posterior, origin = about(jnp.where(statistics._parts["size"] > 0, statistics._origin(), own))
+        # Measured from distant data, a tight posterior's location would be rounded by more than its width.
+        step, tight = moved._pull(_change(pair, prior, statistics, origin))
+        at_own = prior._shifted(-own)
+        from_own = _Update(at_own, posterior._replace(loc=at_own.loc + step), own)
+        return select(tight, from_own, _Update(moved, posterior, origin))
     # About the posterior's own location every square is added and none subtracted, so find that first.
     rough = about(statistics._origin())
-    return about(jax.lax.stop_gradient(rough.origin + rough.posterior._location()))
+    found = jax.lax.stop_gradient(rough.origin + rough.posterior._location())
+    # That is rounded as the data's location is, which may be coarser than a tight prior's whole width.
+    return about(jnp.where(jnp.abs(found - own) < 1e-4 * jnp.abs(rough.origin - own), own, found))
+
+
+def _takes_squares(pair: Pair, prior: Any) -> bool:
+    """Whether the prior is over a Gaussian's covariance alone, and can take in one outer product as a vector."""
+    return pair.likelihood._has_pivot() and hasattr(prior, "_with_square")
+
+
+def _tilted_by_parts(pair: Pair, prior: Any, statistics: Statistics) -> Any:
+    """The scatter about the data's mean, and then the mean's own square, which is huge if the known loc is far."""
+    size, pivot, (sums, squares) = (statistics._parts[name] for name in ("size", "pivot", "total"))
+    step = jax.lax.stop_gradient(sums / jnp.where(size > 0, size, 1))
+    # The remainder is zero but for rounding. It carries the derivatives, even at a size of zero.
+    cross = jnp.outer(sums - size * step, pivot)
+    within = statistics._with(pivot=None, total=(sums, squares - size * jnp.outer(step, step) + (cross + cross.T)))
+    return tilted(prior, _change(pair, prior, within, 0.0))._with_square(pivot + step, size)
+
+
+def _log_likelihood(pair: Pair, prior: Any, statistics: Statistics, z: Any, origin: Any) -> Array:
+    """log p(D | z)."""
+    member = pair.member(statistics._member(), z)
+    if _takes_squares(pair, prior):
+        # With no location known, the squares stay about the data's mean.
+        statistics = statistics._with(known={})
+    return statistics._log_likelihood(member, origin)
 
 
 def _exactly(condition: Array, exact: Any, computed: Any) -> Any:
@@ -70,8 +107,7 @@ def _log_evidence(pair: Pair, prior: Any, statistics: Statistics) -> Array:
     """Bayes' rule at the posterior's centre, where no two large terms cancel as the normalisers would."""
     prior, posterior, origin = _update(pair, prior, statistics)
     z = jax.lax.stop_gradient(posterior._held_centre())
-    log_likelihood = statistics._log_likelihood(pair.member(statistics._member(), z), origin)
-    value = log_likelihood + prior._log_ratio(posterior, z)
+    value = _log_likelihood(pair, prior, statistics, z, origin) + prior._log_ratio(posterior, z)
     if statistics._member().support.discrete and prior._overrides("_log_nearly_sure", Algebra):
         exact = _if_nearly_sure(pair, *jax.lax.stop_gradient((prior, statistics, value)))
         value = _exactly(jnp.isfinite(value), exact, value)
@@ -159,8 +195,9 @@ class Linked(Conjugate):
         pair, (_, posterior, origin) = self._pair, self._updated()
         z = jax.lax.stop_gradient(posterior._held_centre())
         gap = add(posterior._mean_parameters(), posterior._statistic(z), -1)
-        slope = jax.grad(lambda t: _linked(pair, new, t, origin))(_no_statistics(posterior))
-        return new._log_likelihood(pair.member(new._member(), z), origin) + inner(slope, gap)
+        if _takes_squares(pair, posterior):  # the centre has the mean precision, and huge squares would find rounding
+            gap = gap[0], _exactly(jnp.asarray(True), 0.0, gap[1])
+        return _log_likelihood(pair, posterior, new, z, origin) + inner(_change(pair, posterior, new, origin), gap)
 
     def _expectation(self, f: Callable[[Any], Any], given: Known) -> Estimate:
         (_, posterior, origin), known = self._updated(), self._member(given)

@@ -125,7 +125,7 @@ class _CoefficientsAndNoise(ExponentialFamily):
 
     def _log_prob(self, x: Pair) -> Array:
         inside = _square(x[1])[0, 0] > 0
-        factor = linalg.cholesky(_square(jnp.where(inside, x[1], 1)))
+        factor = _square((linalg.cholesky if jnp.ndim(x[1]) else jnp.sqrt)(jnp.where(inside, x[1], 1)))
         given = -self._distance(x[0], factor) / 2 - self._log_volume(linalg.log_det_from_factor(factor))
         return jnp.where(inside, self._noise._log_prob(x[1]) + given, -jnp.inf)
 
@@ -263,4 +263,4 @@ class MatrixNormalInverseWishart(TwoDimensions, MatrixDegrees, _CoefficientsAndN
 
     def _sample(self, key: Array, shape: Shape) -> Pair:
         coefficients, factor = self._sample_factored(key, shape)
-        return coefficients, vectorize(factors.gram, (factor,), (2,))
+        return coefficients, vectorize(factors.definite_gram, (factor,), (2,))

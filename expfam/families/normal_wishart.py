@@ -91,11 +91,14 @@ class _LocationAndMatrix(MatrixDegrees):
         gap, remainder, kappa = self.loc - centre, sums - count * centre, self.kappa + count
         cross = jnp.outer(centre, sums + remainder) + jnp.outer(remainder / kappa, remainder + 2 * self.kappa * gap)
         spread = self._spread._tilted((change[0], change[1] + factors.symmetrized(cross) / 2))
-        add = factors.add_rank_one_to_inverse if self._power > 0 else factors.add_rank_one
         share = self.kappa / kappa
-        factor = add(spread.scale_tril, gap, share * count)
         loc = centre + share * gap + remainder / kappa
-        return self._replace(loc=loc, kappa=kappa, df=spread.df, scale_tril=factor)
+        return self._with_spread(spread._with_square(gap, share * count), loc=loc, kappa=kappa)
+
+    def _pull(self, change: Four) -> tuple[Array, Array]:
+        """How far `_tilted` moves the location, and whether that is less than halfway to the data."""
+        count = -2 * change[3]
+        return (change[2] - count * self.loc) / (self.kappa + count), count < self.kappa
 
     def _from_mean(self, mean: Four) -> Self:
         loc = linalg.cholesky_solve(linalg.cholesky(mean[1]), mean[2])
@@ -144,7 +147,7 @@ class _LocationAndMatrix(MatrixDegrees):
     def _sample(self, key: Array, shape: Shape) -> Pair:
         def one(law: Self, factor: Array, z: Array) -> Pair:
             noise = linalg.solve_upper(factor.T, z) if self._power > 0 else linalg.matmul(factor, z)
-            return law.loc + noise * jax.lax.rsqrt(law.kappa), factors.gram(factor)
+            return law.loc + noise * jax.lax.rsqrt(law.kappa), factors.definite_gram(factor)
 
         first, second = jax.random.split(key)
         drawn = self._spread._sample_factor(first, shape), draws.normal(second, (*shape, self._dimension))

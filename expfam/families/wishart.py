@@ -126,11 +126,13 @@ class _Bartlett(MatrixDegrees):
         return self._replace(df=spoil(df, df > self._dimension - 1), scale_tril=factor)
 
     def _tilted(self, change: Pair) -> Self:
-        if self._power > 0:
-            factor = factors.add_to_inverse(self.scale_tril, -2 * change[1])
-        else:
-            factor = linalg.cholesky(self.scale - 2 * change[1])
+        factor = (factors.add_to_inverse if self._power > 0 else factors.add)(self.scale_tril, -2 * change[1])
         return self._replace(df=self.df + 2 * self._power * change[0], scale_tril=factor)
+
+    def _with_square(self, vector: Array, weight: Array) -> Self:
+        """`_tilted` by −w v vᵀ / 2, which as a matrix would swamp the other directions if v is long."""
+        add = factors.add_rank_one_to_inverse if self._power > 0 else factors.add_rank_one
+        return self._replace(scale_tril=add(self.scale_tril, vector, weight))
 
     def _from_mean(self, mean: Pair) -> Self:
         d, halves, factor = self._dimension, self._halves, linalg.cholesky(mean[1])
@@ -216,12 +218,12 @@ class _Bartlett(MatrixDegrees):
             bartlett = jnp.tril(noise, -1) + jnp.diag(roots)
             if self._power > 0:
                 return linalg.matmul(law.scale_tril, bartlett)
-            return linalg.solve_upper(bartlett.T, law.scale_tril.T).T
+            return factors.within_range(linalg.solve_upper(bartlett.T, law.scale_tril.T).T)
 
         return vectorize(one, (self, roots, draws.normal(second, (*shape, d, d))), (0, 1, 2))
 
     def _sample(self, key: Array, shape: Shape) -> Array:
-        return vectorize(factors.gram, (self._sample_factor(key, shape),), (2,))
+        return vectorize(factors.definite_gram, (self._sample_factor(key, shape),), (2,))
 
 
 class Wishart(_Bartlett):

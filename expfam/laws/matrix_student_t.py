@@ -20,8 +20,10 @@ from expfam.numerics.special import digamma_difference, log_gamma_ratio
 
 def log_det_beyond_identity(matrix: Array, factor: Array) -> Array:
     """log det(I + matrix), given the lower factor of that sum. It keeps its digits when the matrix is small."""
-    pivots = jnp.diagonal(factor) ** 2
-    return log1p(jnp.where(pivots < 2, jnp.diagonal(matrix) - (jnp.tril(factor, -1) ** 2).sum(1), pivots - 1)).sum()
+    roots = jnp.diagonal(factor)
+    small = roots < 1.5
+    excess = jnp.diagonal(matrix) - (jnp.where(small[:, None], jnp.tril(factor, -1), 0) ** 2).sum(1)
+    return (jnp.where(small, 1, 2) * log1p(jnp.where(small, excess, roots - 1))).sum()
 
 
 def matrix_normal_draw(law: Any, column_factor: Array, noise: Array) -> Array:

@@ -10,7 +10,7 @@ from expfam.core.distribution import Distribution
 from expfam.core.forms import Factored
 from expfam.core.parameters import parameter
 from expfam.laws.student_t import StudentT
-from expfam.numerics import draws, factors, linalg
+from expfam.numerics import draws, linalg
 from expfam.numerics.elementary import log, log1p
 from expfam.numerics.special import digamma_difference, log_gamma_ratio
 
@@ -45,8 +45,12 @@ class MultivariateStudentT(Distribution):
         return volume - log_gamma_ratio(self.df / 2, half)
 
     def _log_prob(self, x: Array) -> Array:
-        distance = factors.squared_distance(self.scale_tril, x - self.loc)
-        return -(self.df + len(x)) / 2 * log1p(distance / self.df) - self._log_normalizer()
+        z, limits = linalg.solve_lower(self.scale_tril, x - self.loc), jnp.finfo(self.loc.dtype)
+        # Far out, where draws at a small df land, the logarithm is of the length, whose square could overflow.
+        far, shrink = linalg.squared_norm(z) > self.df / limits.eps**2, 2.0 ** -(limits.maxexp // 2 + 8)
+        square = linalg.squared_norm(z * (jnp.where(far, shrink, 1) * jax.lax.rsqrt(self.df)))
+        fall = jnp.where(far, 2, 1) * log1p(jnp.where(far, jnp.sqrt(jnp.where(far, square, 1)) / shrink, square))
+        return -(self.df + len(x)) / 2 * fall - self._log_normalizer()
 
     def _mean(self) -> Array:
         return jnp.where(self.df > 1, self.loc, jnp.nan)

@@ -1,10 +1,13 @@
 """Positive definite matrices by way of their lower Cholesky factors, one matrix at a time."""
 
+import math
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from expfam.numerics import linalg
+from expfam.numerics.control import branch
 from expfam.numerics.elementary import deviance
 
 
@@ -15,6 +18,25 @@ def symmetrized(matrix: Array) -> Array:
 def gram(columns: Array) -> Array:
     """C Cᵀ."""
     return linalg.matmul(columns, columns.T)
+
+
+def margin(matrix: Array) -> float:
+    """An eigenvalue of a correlation matrix that outlasts the rounding in forming it and in factoring it."""
+    return 2 * (len(matrix) + 1) * float(jnp.finfo(matrix.dtype).eps)
+
+
+def definite_gram(columns: Array) -> Array:
+    """C Cᵀ, with its diagonal raised by a few roundings so that it can be factored however singular C is."""
+    matrix, tiny = gram(columns), jnp.finfo(columns.dtype).tiny
+    raised = jnp.where(matrix < tiny, tiny, matrix * (1 + margin(matrix)))
+    return jnp.where(np.eye(len(matrix), dtype=bool), raised, matrix)
+
+
+def within_range(columns: Array) -> Array:
+    """C, with any column shrunk that could make C Cᵀ overflow."""
+    limit = math.sqrt(jnp.finfo(columns.dtype).max / (4 * columns.shape[1]))
+    largest = jnp.max(jnp.abs(columns), 0, keepdims=True)
+    return columns * (limit / jnp.where(largest > limit, largest, limit))
 
 
 def inverse_gram(factor: Array) -> Array:
@@ -45,6 +67,25 @@ def inverse_factor(matrix: Array) -> Array:
 def factor_of_inverse_gram(factor: Array) -> Array:
     """The factor of (L Lᵀ)⁻¹. The last row of L⁻¹ may dwarf the others, and QR keeps their digits if it is first."""
     return lower_factor(linalg.invert_lower(factor)[::-1].T)
+
+
+def _is_thin(factor: Array) -> Array:
+    """Whether a pivot is so small beside its row that L Lᵀ keeps few of its digits, or is NaN."""
+    return ~jnp.all(linalg.diagonal(factor) ** 2 > jnp.finfo(factor.dtype).eps ** 0.25 * jnp.sum(factor**2, 1))
+
+
+def add(factor: Array, change: Array) -> Array:
+    """The factor of L Lᵀ + change. Where L is thin and the sum is too, it is found without squaring L."""
+    total, eye = gram(factor) + change, jnp.eye(len(factor))
+
+    def summed(with_care: bool) -> Array:
+        if not with_care:
+            return linalg.cholesky(total)
+        thin = _is_thin(factor) & _is_thin(linalg.cholesky(total))
+        whitened = eye + linalg.solve_lower(factor, linalg.solve_lower(factor, change).T)
+        return linalg.matmul(jnp.where(thin, factor, eye), linalg.cholesky(jnp.where(thin, whitened, total)))
+
+    return branch(_is_thin(factor), summed)
 
 
 def add_to_inverse(factor: Array, change: Array) -> Array:
