@@ -11,9 +11,8 @@ from expfam.core.family import ExponentialFamily
 from expfam.core.law import DIVERGENT
 from expfam.core.parameters import parameter
 from expfam.families.gamma import Pair
-from expfam.families.image import log_ratio
 from expfam.numerics.control import corrected
-from expfam.numerics.elementary import deviance, log, log1p
+from expfam.numerics.elementary import deviance, log, log1p, log_ratio
 from expfam.numerics.special import log_factorial_excess, log_gamma, log_gamma_ratio
 
 

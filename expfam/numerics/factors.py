@@ -4,10 +4,10 @@ import math
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from expfam.numerics import linalg
-from expfam.numerics.control import branch
+from expfam.numerics.control import any_in_batch
 from expfam.numerics.elementary import deviance
 
 
@@ -78,14 +78,12 @@ def add(factor: Array, change: Array) -> Array:
     """The factor of L Lᵀ + change. Where L is thin and the sum is too, it is found without squaring L."""
     total, eye = gram(factor) + change, jnp.eye(len(factor))
 
-    def summed(with_care: bool) -> Array:
-        if not with_care:
-            return linalg.cholesky(total)
+    def with_care() -> Array:
         thin = _is_thin(factor) & _is_thin(linalg.cholesky(total))
         whitened = eye + linalg.solve_lower(factor, linalg.solve_lower(factor, change).T)
         return linalg.matmul(jnp.where(thin, factor, eye), linalg.cholesky(jnp.where(thin, whitened, total)))
 
-    return branch(_is_thin(factor), summed)
+    return lax.cond(any_in_batch(_is_thin(factor)), with_care, lambda: linalg.cholesky(total))
 
 
 def add_to_inverse(factor: Array, change: Array) -> Array:
