@@ -226,6 +226,13 @@ def total_about(f, peak, low, high, end=None, guide=None):
     return total(f, peak, low, end, guide) + (total(f, peak + 1, high, end, guide) if peak < high else 0)
 
 
+def mean_of(f, log_mass, peak, high):
+    """E[f(x)] on 0, …, `high`. f may cross zero, so the panels follow the mass."""
+    return total_about(
+        lambda x: exp(log_mass(x)) * f(x), peak, 0, high, guide=lambda x: exp(log_mass(x)) * mp.hypot(1, f(x))
+    )
+
+
 @functools.lru_cache(64)
 def sphere_partition(d, kappa):
     kappa, order = mp.mpf(kappa), mp.mpf(d) / 2 - 1

@@ -17,12 +17,18 @@ from benchmarks.accuracy_cases import LAWS, PAIRS
 from benchmarks.accuracy_cases.pairs import rate_evidence
 from benchmarks.accuracy_cases.shared import turned
 from benchmarks.exact import lifted, mp
+from tests import registry
 
 INF = np.inf
 
 
 def meets_targets(sweep, found):
     assert np.all(np.array(sweep.worst(found)) >= accuracy.TARGETS), sweep.cases[np.argmin(sweep.digits(found))]
+
+
+def test_the_accuracy_benchmark_covers_the_registry():
+    assert accuracy.missing() == []
+    assert [name for name in registry.FAMILIES if not (LAWS[name].entropy and LAWS[name].kl)] == []
 
 
 @pytest.mark.parametrize(
@@ -33,6 +39,7 @@ def meets_targets(sweep, found):
         ("Dirichlet", "kl"),
         ("NormalGamma", "kl"),
         ("NegativeBinomial", "log_prob"),
+        ("MultivariateStudentT", "log_prob"),
     ],
 )
 def test_laws_keep_their_digits(name, operation):
@@ -40,11 +47,27 @@ def test_laws_keep_their_digits(name, operation):
     meets_targets(sweep, accuracy.ours(LAWS[name], operation, sweep))
 
 
-@pytest.mark.parametrize("name", ["Binomial-Beta", "Categorical-Dirichlet", "Gamma-Gamma", "Normal-Normal"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Binomial-Beta",
+        "Categorical-Dirichlet",
+        "Gamma-Gamma",
+        "Normal-Normal",
+        *(f"MultivariateNormal-{prior}" for prior in ("MultivariateNormal", "InverseWishart", "NormalWishart")),
+    ],
+)
 def test_evidence_and_log_predictive_keep_their_digits(name):
     sweeps = accuracy.sweeps_of_pair(PAIRS[name])
     for sweep, found in zip(sweeps[:2], accuracy.ours_of_pair(PAIRS[name], sweeps[0].cases), strict=False):
         meets_targets(sweep, found)
+
+
+def test_conway_maxwell_poisson_at_huge_counts_and_near_certainty():
+    """At a dispersion of 1 it is a Poisson. The last member's counts are too large to tell apart."""
+    rate, x = np.array([[1e-12, 1e15, 1e15, 1e20], [0, 1e15 + 4e7, 3, 1e20 + 2.0**34]])
+    expected = [float(LAWS["Poisson"].log_prob(*lifted(case))) for case in zip(rate, x, strict=True)]
+    assert_allclose(ef.ConwayMaxwellPoisson(rate, 1.0).log_prob(x), expected, rtol=1e-8)
 
 
 def test_a_huge_known_concentration_survives_removal():

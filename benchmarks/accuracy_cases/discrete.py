@@ -49,16 +49,14 @@ def log_logarithmic(p, x):
 
 
 def multinomial_entropy(n, p):
-    """log n! and the mean of each log xₖ! are gathered, as they nearly cancel."""
+    """−log p is a sum over the counts, so its mean needs only their marginals."""
 
     def share(chance):
         mean = n * chance
         # The term less its tangent at the mean is small, and the tangent's mean is known.
         bend = _bend(lambda x: lgamma(x + 1), mean)
         return (
-            lgamma(mean + 1)
-            - mean * log(chance)
-            + e.total_about(lambda x: exp(log_binomial(n, chance, x)) * bend(x), mean, 0, n)
+            lgamma(mean + 1) - mean * log(chance) + e.mean_of(bend, functools.partial(log_binomial, n, chance), mean, n)
         )
 
     return sum(map(share, p)) - lgamma(n + 1)
@@ -129,8 +127,8 @@ def urn_entropy(n, a):
             level, spread = term(mean), _bend(term, mean)
         else:  # the mass is at the ends, so take the chord away
             level, spread = term(n) * mean / n, lambda x: term(x) - term(n) * x / n
-        return level + e.total_about(
-            lambda x: exp(log_beta_binomial(n, own, rest, x)) * spread(x), _beta_binomial_peak(n, own, rest), 0, n
+        return level + e.mean_of(
+            spread, functools.partial(log_beta_binomial, n, own, rest), _beta_binomial_peak(n, own, rest), n
         )
 
     return sum(map(share, a)) - lgamma(n + 1) + lgamma(sum(a) + n) - lgamma(sum(a))
@@ -161,17 +159,26 @@ def conway_maxwell_kl(rate, dispersion, *other):
     if mp.isnan(_conway_maxwell_partition(*other)):
         return mp.nan
 
-    def summed(of_gap):
-        def term(x):
-            own = log_conway_maxwell(rate, dispersion, x)
-            return exp(own) * of_gap(log_conway_maxwell(*other, x) - own)
+    def gap(x):
+        return log_conway_maxwell(*other, x) - log_conway_maxwell(rate, dispersion, x)
 
-        return e.total_about(
-            term, _peak_count(rate, dispersion), 0, mp.inf, guide=lambda x: exp(log_conway_maxwell(rate, dispersion, x))
-        )
+    count, factorial = _conway_maxwell_means(rate, dispersion)
+    direct = (other[1] - dispersion) * factorial - log(other[0] / rate) * count - gap(0)
+    return direct if direct > 1e-2 else _conway_maxwell_mean(rate, dispersion, lambda x: mp.expm1(d := gap(x)) - d)
 
-    direct = summed(lambda gap: -gap)
-    return direct if direct > 1e-4 else summed(lambda gap: mp.expm1(gap) - gap)
+
+def _conway_maxwell_mean(rate, dispersion, f):
+    return e.mean_of(f, functools.partial(log_conway_maxwell, rate, dispersion), _peak_count(rate, dispersion), mp.inf)
+
+
+@functools.cache
+def _conway_maxwell_means(rate, dispersion):
+    """E[x] and E[log x!], each by way of its small distance from a line through the peak."""
+    peak = _peak_count(rate, dispersion)
+    shift, bend = (
+        _conway_maxwell_mean(rate, dispersion, f) for f in (lambda x: x - peak, _bend(lambda x: lgamma(x + 1), peak))
+    )
+    return peak + shift, lgamma(peak + 1) + log(peak + 1) * shift + bend
 
 
 def conway_maxwell_cdf(rate, dispersion, x):

@@ -24,7 +24,9 @@ from expfam.numerics.special import digamma_difference, log_gamma_ratio
 def _correlation_of(rows: Array) -> Array:
     """The cosines of the angles between rows, shrunk by a few roundings so that they are never singular."""
     unit = rows * jax.lax.rsqrt(jnp.sum(rows**2, 1, keepdims=True))
-    return jnp.where(jnp.eye(len(rows), dtype=bool), 1, factors.gram(unit) * (1 - factors.margin(rows)))
+    return jnp.where(
+        jnp.eye(len(rows), dtype=bool), 1, factors.gram(unit) * (1 - factors.margin(len(rows), rows.dtype))
+    )
 
 
 class Correlation(domains.PositiveDefinite):

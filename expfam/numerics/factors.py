@@ -1,6 +1,7 @@
 """Positive definite matrices by way of their lower Cholesky factors, one matrix at a time."""
 
 import math
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,15 +21,16 @@ def gram(columns: Array) -> Array:
     return linalg.matmul(columns, columns.T)
 
 
-def margin(matrix: Array) -> float:
+def margin(size: int, dtype: Any) -> float:
     """An eigenvalue of a correlation matrix that outlasts the rounding in forming it and in factoring it."""
-    return 2 * (len(matrix) + 1) * float(jnp.finfo(matrix.dtype).eps)
+    eps = float(jnp.finfo(dtype).eps)
+    return min(2 * (size + 1) ** 1.5 * eps, math.sqrt(eps) / 4)
 
 
 def definite_gram(columns: Array) -> Array:
     """C Cᵀ, with its diagonal raised by a few roundings so that it can be factored however singular C is."""
     matrix, tiny = gram(columns), jnp.finfo(columns.dtype).tiny
-    raised = jnp.where(matrix < tiny, tiny, matrix * (1 + margin(matrix)))
+    raised = jnp.where(matrix < tiny, tiny, matrix * (1 + margin(len(matrix), matrix.dtype)))
     return jnp.where(np.eye(len(matrix), dtype=bool), raised, matrix)
 
 
