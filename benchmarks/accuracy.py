@@ -166,6 +166,7 @@ def _peer_calls(law):
         "Poisson": lambda rate: stats.poisson(rate),
         "Binomial": lambda total_count, probs: stats.binom(total_count, probs),
         "BetaBinomial": lambda total_count, alpha, beta: stats.betabinom(total_count, alpha, beta),
+        "BetaNegativeBinomial": lambda successes, alpha, beta: stats.betanbinom(successes, alpha, beta),
         "Multinomial": lambda total_count, probs: stats.multinomial(total_count.astype(int), probs),
         "DirichletMultinomial": lambda total_count, concentration: stats.dirichlet_multinomial(
             concentration, total_count
@@ -176,14 +177,17 @@ def _peer_calls(law):
     def in_scipy(operation, parameters, argument):
         if operation == "kl" or (law.discrete and operation == "entropy"):  # its entropy lists every count
             raise NotImplementedError
-        frozen = batched.get(law.name, entry.reference)
+        if law.name == "BetaNegativeBinomial" and operation != "log_prob":  # and so do these tails
+            raise NotImplementedError
+        inverse_wishart = {"InverseWishart": lambda df, scale: stats.invwishart(float(df), scale)}
+        frozen = (batched | inverse_wishart).get(law.name, entry.reference)
         example = entry.peer(entry.draw(np.random.default_rng(0)))
         if isinstance(example, SimpleNamespace) and law.name not in ("VonMises", "InverseWishart"):  # not SciPy's
             raise NotImplementedError
         if law.name in batched or hasattr(example, "dist"):
-            return spellings._in_scipy(frozen(**defaults, **parameters), operation, argument)
+            return spellings._in_scipy(frozen(**defaults, **parameters), operation, argument)()
         members = (frozen(**dict(zip(parameters, row, strict=True))) for row in zip(*parameters.values(), strict=True))
-        return [spellings._in_scipy(member, operation, x) for member, x in zip(members, argument, strict=True)]
+        return [spellings._in_scipy(member, operation, x)() for member, x in zip(members, argument, strict=True)]
 
     def in_jax(name, module):
         cls, keywords = spellings.renamed(name, law.name)
