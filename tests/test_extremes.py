@@ -12,16 +12,23 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import expfam as ef
-from benchmarks import accuracy, accuracy_cases, exact
+from benchmarks import accuracy, exact
+from benchmarks.accuracy_cases import LAWS, PAIRS
+from benchmarks.accuracy_cases.pairs import rate_evidence
+from benchmarks.accuracy_cases.shared import turned
 from benchmarks.exact import lifted, mp
+from tests import registry
 
-LAWS = {law.name: law for law in accuracy_cases.LAWS}
-PAIRS = {pair.name: pair for pair in accuracy_cases.CONJUGATE_PAIRS}
 INF = np.inf
 
 
 def meets_targets(sweep, found):
     assert np.all(np.array(sweep.worst(found)) >= accuracy.TARGETS), sweep.cases[np.argmin(sweep.digits(found))]
+
+
+def test_the_accuracy_benchmark_covers_the_registry():
+    assert accuracy.missing() == []
+    assert [name for name in registry.FAMILIES if not (LAWS[name].entropy and LAWS[name].kl)] == []
 
 
 @pytest.mark.parametrize(
@@ -32,6 +39,7 @@ def meets_targets(sweep, found):
         ("Dirichlet", "kl"),
         ("NormalGamma", "kl"),
         ("NegativeBinomial", "log_prob"),
+        ("MultivariateStudentT", "log_prob"),
     ],
 )
 def test_laws_keep_their_digits(name, operation):
@@ -39,24 +47,40 @@ def test_laws_keep_their_digits(name, operation):
     meets_targets(sweep, accuracy.ours(LAWS[name], operation, sweep))
 
 
-@pytest.mark.parametrize("name", ["Binomial-Beta", "Categorical-Dirichlet", "Gamma-Gamma", "Normal-Normal"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Binomial-Beta",
+        "Categorical-Dirichlet",
+        "Gamma-Gamma",
+        "Normal-Normal",
+        *(f"MultivariateNormal-{prior}" for prior in ("MultivariateNormal", "InverseWishart", "NormalWishart")),
+    ],
+)
 def test_evidence_and_log_predictive_keep_their_digits(name):
     sweeps = accuracy.sweeps_of_pair(PAIRS[name])
     for sweep, found in zip(sweeps[:2], accuracy.ours_of_pair(PAIRS[name], sweeps[0].cases), strict=False):
         meets_targets(sweep, found)
 
 
+def test_conway_maxwell_poisson_at_huge_counts_and_near_certainty():
+    """At a dispersion of 1 it is a Poisson. The last member's counts are too large to tell apart."""
+    rate, x = np.array([[1e-12, 1e15, 1e15, 1e20], [0, 1e15 + 4e7, 3, 1e20 + 2.0**34]])
+    expected = [float(LAWS["Poisson"].log_prob(*lifted(case))) for case in zip(rate, x, strict=True)]
+    assert_allclose(ef.ConwayMaxwellPoisson(rate, 1.0).log_prob(x), expected, rtol=1e-8)
+
+
 def test_a_huge_known_concentration_survives_removal():
     x = 3 * (1 + 1e-6 * np.array([0.3, -1.1, 0.6, 2.0]))
     model = ef.Conjugate(ef.InverseGamma, ef.Gamma(2.0, 1e-12), concentration=1e12).update(x[:2]).update(x[2:])
-    expected = accuracy_cases.rate_evidence(*lifted([2.0, 1e-12, 1e12, -1, list(x[2:])]))
+    expected = rate_evidence(*lifted([2.0, 1e-12, 1e12, -1, list(x[2:])]))
     assert_allclose(model.remove(x[:2]).log_evidence(), float(expected), rtol=1e-8)
 
 
 def test_statistics_agree_however_the_concentration_became_known():
     x, prior = np.array([0.4, 2.0, 1.1]), ef.Gamma(2.0, 3.0)
     model = ef.Conjugate(ef.Gamma, prior, concentration=2.5).update(ef.Gamma.summarize(x))
-    assert_allclose(model.log_evidence(), float(accuracy_cases.rate_evidence(2, 3, mp.mpf(2.5), 1, lifted(list(x)))))
+    assert_allclose(model.log_evidence(), float(rate_evidence(2, 3, mp.mpf(2.5), 1, lifted(list(x)))))
     known = ef.Gamma.summarize(x, concentration=2.5)
     value, slope = jax.jit(jax.value_and_grad(lambda a: ef.Gamma(a, 2.0).log_likelihood(known)))(2.5)
     assert_allclose(value, stats.gamma(2.5, scale=0.5).logpdf(x).sum())
@@ -65,7 +89,7 @@ def test_statistics_agree_however_the_concentration_became_known():
 
 def test_directions_that_cancel_or_coincide_under_a_known_concentration():
     pole, kappa = (0.0, 0.0, 1.0), np.array([3.0, 1e14])
-    rows = [[(1.0, 0, 0), (-1.0, 0, 0)], [accuracy_cases.turned(0), accuracy_cases.turned(1e-7)]]
+    rows = [[(1.0, 0, 0), (-1.0, 0, 0)], [turned(0), turned(1e-7)]]
 
     def evidence(x):
         return (
@@ -147,6 +171,6 @@ print(density.dtype, float(density), float(model.log_evidence()))
 def test_large_concentrations_without_64_bit_mode():
     command, environment = [sys.executable, "-W", "error", "-c", WITHOUT_X64], os.environ | {"JAX_ENABLE_X64": "0"}
     dtype, *found = subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[1], text=True).split()
-    evidence = accuracy_cases.rate_evidence(*lifted([2, 3, 1e4, 1, [1, 1.015625]]))
+    evidence = rate_evidence(*lifted([2, 3, 1e4, 1, [1, 1.015625]]))
     assert dtype == "float32"
     assert_allclose(np.array(found, float), [stats.beta(1e4, 1e4).logpdf(0.5078125), float(evidence)], rtol=1e-5)

@@ -1,10 +1,14 @@
 """Positive definite matrices by way of their lower Cholesky factors, one matrix at a time."""
 
+import math
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from expfam.numerics import linalg
+from expfam.numerics.control import any_in_batch
 from expfam.numerics.elementary import deviance
 
 
@@ -15,6 +19,26 @@ def symmetrized(matrix: Array) -> Array:
 def gram(columns: Array) -> Array:
     """C Cᵀ."""
     return linalg.matmul(columns, columns.T)
+
+
+def margin(size: int, dtype: Any) -> float:
+    """An eigenvalue of a correlation matrix that outlasts the rounding in forming it and in factoring it."""
+    eps = float(jnp.finfo(dtype).eps)
+    return min(2 * (size + 1) ** 1.5 * eps, math.sqrt(eps) / 4)
+
+
+def definite_gram(columns: Array) -> Array:
+    """C Cᵀ, with its diagonal raised by a few roundings so that it can be factored however singular C is."""
+    matrix, tiny = gram(columns), jnp.finfo(columns.dtype).tiny
+    raised = jnp.where(matrix < tiny, tiny, matrix * (1 + margin(len(matrix), matrix.dtype)))
+    return jnp.where(np.eye(len(matrix), dtype=bool), raised, matrix)
+
+
+def within_range(columns: Array) -> Array:
+    """C, with any column shrunk that could make C Cᵀ overflow."""
+    limit = math.sqrt(jnp.finfo(columns.dtype).max / (4 * columns.shape[1]))
+    largest = jnp.max(jnp.abs(columns), 0, keepdims=True)
+    return columns * (limit / jnp.where(largest > limit, largest, limit))
 
 
 def inverse_gram(factor: Array) -> Array:
@@ -45,6 +69,23 @@ def inverse_factor(matrix: Array) -> Array:
 def factor_of_inverse_gram(factor: Array) -> Array:
     """The factor of (L Lᵀ)⁻¹. The last row of L⁻¹ may dwarf the others, and QR keeps their digits if it is first."""
     return lower_factor(linalg.invert_lower(factor)[::-1].T)
+
+
+def _is_thin(factor: Array) -> Array:
+    """Whether a pivot is so small beside its row that L Lᵀ keeps few of its digits, or is NaN."""
+    return ~jnp.all(linalg.diagonal(factor) ** 2 > jnp.finfo(factor.dtype).eps ** 0.25 * jnp.sum(factor**2, 1))
+
+
+def add(factor: Array, change: Array) -> Array:
+    """The factor of L Lᵀ + change. Where L is thin and the sum is too, it is found without squaring L."""
+    total, eye = gram(factor) + change, jnp.eye(len(factor))
+
+    def with_care() -> Array:
+        thin = _is_thin(factor) & _is_thin(linalg.cholesky(total))
+        whitened = eye + linalg.solve_lower(factor, linalg.solve_lower(factor, change).T)
+        return linalg.matmul(jnp.where(thin, factor, eye), linalg.cholesky(jnp.where(thin, whitened, total)))
+
+    return lax.cond(any_in_batch(_is_thin(factor)), with_care, lambda: linalg.cholesky(total))
 
 
 def add_to_inverse(factor: Array, change: Array) -> Array:
