@@ -40,6 +40,7 @@ def test_the_accuracy_benchmark_covers_the_registry():
         ("NormalGamma", "kl"),
         ("NegativeBinomial", "log_prob"),
         ("MultivariateStudentT", "log_prob"),
+        ("Multinomial", "entropy"),
     ],
 )
 def test_laws_keep_their_digits(name, operation):
@@ -150,6 +151,27 @@ def test_an_empty_group_and_zero_counts_have_their_gradients():
         return model.update(np.zeros(2), groups=np.zeros(2, int), num_groups=2).log_evidence()
 
     assert_allclose(jax.jit(jax.jacfwd(evidence))(np.array([3.0, 1e3])), [[-np.log1p(2e-3), 6 / 1002e3], [0, 0]], 1e-9)
+
+
+def test_the_gradient_in_a_weight_of_zero_beside_zero_counts():
+    """It is the row's expected log mass under the posterior."""
+    x, weights = np.array([0.0, 3.0]), np.array([[0.0, 0.0], [2.0, 0.0]])
+    slope = jax.grad(lambda w: ef.Conjugate(ef.Poisson, ef.Gamma(2.0, 1.5)).update(x, weights=w).log_evidence())
+    rate = 1.5 + weights[:, :1]
+    expected = x * (float(mp.digamma(2)) - np.log(rate)) - 2 / rate - np.log([1, 6])
+    assert_allclose(jax.jit(jax.vmap(slope))(weights), expected, rtol=1e-12)
+
+
+def test_float32_draws_stay_inside_the_support():
+    small, eye = np.float32(1e-3), np.eye(2, dtype=np.float32)
+    for d in (ef.Beta(small, small), ef.InverseWishart(1 + small, eye)):
+        x = d.sample(jax.random.key(0), (100,))
+        assert x.dtype == np.float32
+        assert np.isfinite(d.log_prob(x)).all()
+
+
+def test_lomax_density_where_the_ratio_to_its_scale_overflows():
+    assert_allclose(ef.Lomax(1e-3, 1e-8).log_prob(1e308), float(LAWS["Lomax"].log_prob(*lifted([1e-3, 1e-8, 1e308]))))
 
 
 def test_float32_arrays_are_answered_to_float32():

@@ -12,7 +12,7 @@ from jax import Array
 from expfam.core.arrays import as_array, has_no_nan, narrow, shape_of, widen
 from expfam.core.batched import Shape, vectorize
 from expfam.core.describing import Columns, columns_of, describe
-from expfam.core.domains import unit_interval
+from expfam.core.domains import Domain, unit_interval
 from expfam.core.errors import at_index, bad_value, failed, spoil
 from expfam.core.highest_density import highest_density
 from expfam.core.law import Law
@@ -276,6 +276,16 @@ def _sample(law: Distribution, key: Array, shape: Shape) -> Any:
     values = widen(law)._sample(key, shape)
     values = spoil(values, jnp.broadcast_to(vectorize(lambda one: has_no_nan(one._checked_leaves()), (law,)), shape))
     if not law._facts()[2]:
-        return narrow(values, law._dtype)
+        return _narrowed(law, values)
     integer = jnp.result_type(int)
     return jnp.where(jnp.abs(values) < float(jnp.iinfo(integer).max), values, -1).astype(integer)
+
+
+def _narrowed(law: Distribution, draws: Any) -> Any:
+    """Draws in the law's dtype, which stay inside its support."""
+    if law._dtype is None or law._dtype == jnp.result_type(float):
+        return narrow(draws, law._dtype)
+    support = getattr(type(law), "support", None)
+    if isinstance(support, Domain):
+        return support.narrowed(draws, law._dtype)
+    return jax.tree.map(lambda part: Domain().narrowed(part, law._dtype), draws)

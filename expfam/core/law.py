@@ -76,7 +76,8 @@ class Law(Parametrized):
             if self._overrides("_tails", Law):
                 mean, spread = self._mean(), jnp.sqrt(self._variance())
             else:  # about the mode, from the sums in hand
-                mean, spread = guess, jnp.sqrt(integrator.expect(lambda x: (x - integrator.mode) ** 2)[0])
+                variance, error = integrator.expect(lambda x: (x - integrator.mode) ** 2)
+                mean, spread = guess, jnp.where(error < DIVERGENT, jnp.sqrt(variance), 1 + jnp.abs(guess))
             high = jnp.where(spread == 0, jnp.round(mean), support.high)  # a law that is sure has one value
             spread = jnp.where(jnp.isfinite(spread), spread, 1)
             guess = mean + spread * standard_quantile(jnp.maximum(p, 1e-300), jnp.maximum(q, 1e-7))

@@ -1,7 +1,7 @@
 """Sufficient statistics: N, φ(D), and what else a likelihood needs of the data."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, Self
 
 import jax
@@ -16,6 +16,7 @@ from expfam.core.errors import failed, spoil
 from expfam.core.known import Known
 from expfam.core.parameters import show
 from expfam.core.summary import Summary, is_spoilt, remaining
+from expfam.numerics.control import corrected
 from expfam.numerics.elementary import log
 
 
@@ -111,8 +112,10 @@ class Statistics(Summary):
         member = member._standardized(known)
         if self.family._has_pivot() and self.family._named("location") not in known:
             member = member._shifted(origin - own)
-        if not self._is_sharp:
+        if self.family._has_pivot():
             return self._parts["log_base"] + member._log_kernel(self._about(own), self._parts["size"])
+        if not self._is_sharp:
+            return self._parts["log_base"] + self._plain_kernel(member)
         value = self._parts["log_base"] + self._log_kernel(member)
         if member.concentration is known["concentration"]:
             return value
@@ -127,7 +130,24 @@ class Statistics(Summary):
         return self.family._below_peak is not Algebra._below_peak and "concentration" in self._parts["known"]
 
     def _plain_kernel(self, member: Any) -> Array:
-        return member._log_kernel(self._parts["total"], self._parts["size"])
+        total, size = self._parts["total"], self._parts["size"]
+        value = member._log_kernel(total, size)
+        if not member._overrides("_log_peak", Algebra):
+            return value
+        # A deviance has no slope in the statistics where there are none, so there it takes the linear form's.
+        linear = Algebra._log_kernel(jax.lax.stop_gradient(select(size == 0, member, self._member())), total, size)
+        return corrected(size == 0, value, jnp.where(size == 0, linear, value))
+
+    def _at_best(self, function: Callable[[Any], Array]) -> Array:
+        """A function that is the same at every member but for rounding, which is least at the most likely one."""
+        if self._is_sharp:
+            return function(self._best_member())
+        best = jax.lax.stop_gradient(self._best_member())
+        return corrected(True, function(best), function(self._inside(best)))
+
+    def _inside(self, member: Any) -> Any:
+        """The member, or if it is on an edge, where slopes in the weights are infinite, one that is not."""
+        return select(all_of(jnp.isfinite, member._free()), member, self._member())
 
     def _log_kernel(self, member: Any) -> Array:
         """The log-likelihood less `log_base`, in a family without a pivot."""
@@ -204,8 +224,7 @@ class Statistics(Summary):
         if self._is_sharp or self._member()._overrides("_log_peak", Algebra):
             # Each piece's log-likelihood moves from its own best member to that of the whole.
             whole, *pieces = (result, self, other) if sign > 0 else (self, other, result)
-            best = whole._best_member()
-            moved = sum(piece._log_kernel(best) for piece in pieces) - whole._log_kernel(best)
+            moved = whole._at_best(lambda at: sum(piece._log_kernel(at) for piece in pieces) - whole._log_kernel(at))
             result = result._with(log_base=result._parts["log_base"] + sign * moved)
         if sign < 0:
             result = select(count == 0, jax.tree.map(jnp.zeros_like, result)._with(known=known), result)

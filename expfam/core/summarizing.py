@@ -19,7 +19,7 @@ from expfam.core.parametrized import ArgumentError
 from expfam.core.statistics import Statistics
 from expfam.core.summation import Groups
 from expfam.core.wide_batches import WIDE_BATCH, WIDEST_SUMMARY, pivoted_sums
-from expfam.numerics.control import where_needed
+from expfam.numerics.control import corrected, where_needed
 from expfam.numerics.elementary import log
 from expfam.numerics.elementwise import once
 
@@ -208,6 +208,12 @@ class Summarizer(NamedTuple):
 
         def at_best_member() -> Array:
             best = vectorize(Statistics._best_member, (made,))
+            if made._is_sharp:
+                return at(best)
+            best = jax.lax.stop_gradient(best)
+            return corrected(True, at(best), at(vectorize(Statistics._inside, (made, best))))
+
+        def at(best: Any) -> Array:
             free = groups.spread({name: best._parts[name] for name in family._free_names()})
             terms = each(lambda member, free, x: member._with(**free)._log_prob(x), free, x)
             # Rounding can leave that member short of the peak, as with a chance near 1.

@@ -38,7 +38,7 @@ def _log_floor(share: Array) -> float:
     return math.log(limits.tiny / limits.eps)
 
 
-def count_deviance(count: Array, trials: Array, share: Array, log_share: Array, gap: Array | None = None) -> Array:
+def count_deviance(count: Array, trials: Any, share: Array, log_share: Array, gap: Array | None = None) -> Array:
     """The deviance of a count from trials × share, also where the share underflows but its log does not."""
     floor = _log_floor(share)
     lost = (log_share < floor) & (log_share > -jnp.inf) & (count > 0)

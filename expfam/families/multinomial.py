@@ -174,13 +174,17 @@ class Multinomial(_Categories):
         """−log p is a sum over the counts, so its mean needs only their binomial marginals."""
         n = self.total_count
 
-        def share_of(p: Array, log_p: Array) -> Array:
-            def term(x: Array, _: Array) -> Array:
-                return log_factorial_excess(x) + count_deviance(x, n, p, log_p)
+        def share_of(p: Array, log_p: Array, rest: Array, largest: Array) -> Array:
+            # The largest share is summed over the trials that it misses, and takes the term that it nearly cancels.
+            def term(k: Array, _: Array) -> Array:
+                x, gap = jnp.where(largest, n - k, k), jnp.where(largest, n * rest - k, k - n * p)
+                shared = log_factorial_excess(x) - jnp.where(largest, log_factorial_excess(n), 0)
+                return zero_where(largest & (k == 0), shared) + count_deviance(x, n, p, log_p, gap)
 
-            return expect(Binomial._of(n, p), term)
+            return expect(Binomial._of(n, jnp.where(largest, rest, p)), term)
 
-        return jnp.sum(jax.vmap(share_of)(self._shares.p, self._shares.log_p)) - log_factorial_excess(n)
+        p = self._shares.p
+        return jnp.sum(jax.vmap(share_of)(p, self._shares.log_p, self._complements(), jnp.arange(len(p)) == p.argmax()))
 
     def _mode(self) -> Array:
         """Every count is at least ⌊n p⌋ at the mode; the few trials left go where each gains most."""

@@ -1,5 +1,7 @@
 """An exponential wait whose rate is uncertain, and the Pareto and Laplace laws built on such a wait."""
 
+import math
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -29,7 +31,11 @@ class Lomax(Image):
         return Exponential._of(self.concentration)
 
     def _to_base(self, x: Array) -> Array:
-        return log1p(x / self.scale)
+        # The ratio is scaled where it would overflow, as for draws at a small concentration.
+        limits = jnp.finfo(jnp.result_type(x, self.scale))
+        shrink = 2.0 ** (64 - limits.maxexp)
+        far = x * shrink * limits.eps > self.scale
+        return log1p(jnp.where(far, x * shrink, x) / self.scale) - jnp.where(far, math.log(shrink), 0)
 
     def _from_base(self, y: Array) -> Array:
         return self.scale * jnp.expm1(y)

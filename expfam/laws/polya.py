@@ -5,12 +5,14 @@ and the excess of log Γ, it has no large terms to cancel.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from expfam.core import domains
+from expfam.core.arrays import select
 from expfam.core.batched import Shape
 from expfam.core.distribution import Distribution
 from expfam.core.parameters import parameter
@@ -19,7 +21,7 @@ from expfam.families.heavy_tailed import above, draw_log_odds
 from expfam.families.multinomial import Multinomial
 from expfam.families.stepwise import Stepwise, Term, by_marginals
 from expfam.numerics import draws, short
-from expfam.numerics.elementary import deviance, log1p
+from expfam.numerics.elementary import deviance, log, log1p
 from expfam.numerics.line import Line
 from expfam.numerics.shortcuts import mended
 from expfam.numerics.special import (
@@ -61,7 +63,7 @@ def _log_beta_binomial(x: Array, y: Array, a: Array, b: Array, rough: bool) -> A
 
     if rough:  # a sum calls this in many places, and a loop over the terms compiles each of them once
         counts, shapes = jnp.stack([x, y, x + y]), jnp.stack([a, b, a + b])
-        terms = jax.lax.map(lambda pair: _category_term(*pair, x + y, a + b), (counts, shapes))
+        terms = jax.lax.map(lambda pair: _category_term(pair[0], pair[1], x + y, a + b), (counts, shapes))
         return terms[0] + terms[1] - terms[2]
     return mended(_rough_beta_binomial, all_alike, x, y, a, b)
 
@@ -104,8 +106,19 @@ class BetaBinomial(_BetaCounts):
 
     def _entropy(self) -> Array:
         """That of the rarer outcome's count: only the first mass of a walk keeps its digits near 1."""
+        return Stepwise._entropy(self._of_the_rarer())
+
+    def _of_the_rarer(self) -> "BetaBinomial":
         a, b = self.alpha, self.beta
-        return Stepwise._entropy(self._replace(alpha=jnp.where(a < b, a, b), beta=jnp.where(a < b, b, a)))
+        return self._replace(alpha=jnp.where(a > b, b, a), beta=jnp.where(a > b, a, b))
+
+    def _all_tails(self, x: Array, tails: Callable[[Array], Any] | None = None) -> tuple[Array, Array]:
+        """Those of the rarer outcome's count: near a huge n, the nodes of an integral would be rounded."""
+        if tails is not None:
+            return super()._all_tails(x, tails)
+        flipped = self.alpha > self.beta
+        pair = Stepwise._all_tails(self._of_the_rarer(), jnp.where(flipped, self.total_count - 1 - jnp.floor(x), x))
+        return select(flipped, pair[::-1], pair)
 
     def _mean(self) -> Array:
         return self.total_count * self.alpha / (self.alpha + self.beta)
@@ -225,10 +238,23 @@ class DirichletMultinomial(Distribution):
         """−log p is a sum over the counts, so its mean needs only their beta-binomial marginals."""
         n, total = self.total_count, jnp.sum(self.concentration)
 
-        def share_of(a: Array, others: Array) -> Array:
-            return expect(BetaBinomial._of(n, a, others), lambda x, _: _category_term(x, a, n, total))
+        all_others = self._shares()._others()
+        # Where one category nearly surely takes all, the terms cancel. Then split off the trials that it misses.
+        sure = BetaBinomial._of(n, all_others.min(), self.concentration.max())._log_first() > -0.01
+        sure &= jnp.any(self.concentration > all_others)
 
-        return -jnp.sum(jax.vmap(share_of)(self.concentration, self._shares()._others())) - _shared_term(n, total)
+        def share_of(a: Array, others: Array) -> Array:
+            major, marginal = a > others, BetaBinomial._of(n, a, others)._of_the_rarer()
+
+            def term(k: Array, log_p: Array) -> Array:
+                some = jnp.where(k > 0, k, 1)
+                log_ways = jnp.where(k > 0, -log_beta(marginal.alpha, some) - log(some), 0)
+                usual = _category_term(jnp.where(major, n - k, k), a, n, total)
+                return jnp.where(sure, jnp.where(major, log_p - log_ways, log_ways), usual)
+
+            return expect(marginal, term)
+
+        return -jnp.sum(jax.vmap(share_of)(self.concentration, all_others)) - jnp.where(sure, 0, _shared_term(n, total))
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         first, second = jax.random.split(key)

@@ -93,7 +93,7 @@ def _by_debye_expansion(v: float, x: Array, reach: float, terms: int) -> Array:
     unit, p, u, series = max(v, reach), Polynomial([0, 1]), Polynomial([1]), np.zeros(3 * terms + 1)
     for k in range(1, terms + 1):
         u = p**2 * (1 - p**2) * u.deriv() / 2 + ((1 - 5 * p**2) * u).integ() / 8
-        series[k : 3 * k + 1] += u.coef[k:] * (v / unit) ** np.arange(2 * k + 1) / unit**k
+        series[k : 3 * k + 1] += u.coef[k:].astype(float) * (v / unit) ** np.arange(2 * k + 1) / unit**k
     radius = jnp.hypot(v, x) if v else x
     inverse = fusable(1 / radius)
     rest = unit * inverse * polynomial(np.trim_zeros(series[1:], "b").tolist() or [0.0], unit * inverse)

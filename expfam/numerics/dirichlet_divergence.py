@@ -23,7 +23,8 @@ def beta_kl(own: Pair, other: Pair) -> Array:
         return _beta_kl(own, other, False), _is_lopsided(own, other) | _is_lopsided(own[::-1], other[::-1])
 
     def careful(own: Pair, other: Pair) -> Array:
-        return _beta_kl(*select(own[0] > own[1], (own, other), (own[::-1], other[::-1])), lopsided=True)
+        own, other = select(own[0] > own[1], (own, other), (own[::-1], other[::-1]))
+        return _beta_kl(own, other, True)
 
     return mended(rough, careful, own, other)
 

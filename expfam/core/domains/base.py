@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from expfam.core.arrays import narrow
+
 Shape = tuple[int, ...]
 
 
@@ -53,6 +55,14 @@ class Domain:
         """Every member in ascending order, if their number is finite and known while tracing."""
         return None
 
+    def narrowed(self, x: Any, dtype: Any) -> Any:
+        """A batch of draws in a narrower dtype, without rounding to 0 or infinity."""
+        if not jnp.issubdtype(x.dtype, jnp.floating):
+            return narrow(x, dtype)
+        limits, size = jnp.finfo(dtype), jnp.abs(x)
+        held = jnp.where(size > limits.max, limits.max, jnp.where(size < limits.tiny, limits.tiny, size))
+        return jnp.where(held == size, x, jnp.sign(x) * held).astype(dtype)
+
 
 class Product(Domain):
     """Tuples with one member of each domain. Its ranks and shapes are tuples too."""
@@ -79,6 +89,9 @@ class Product(Domain):
 
     def example(self, shape: Any) -> tuple:
         return tuple(part.example(own) for part, own in zip(self.parts, shape, strict=True))
+
+    def narrowed(self, x: Any, dtype: Any) -> tuple:
+        return tuple(part.narrowed(value, dtype) for part, value in zip(self.parts, x, strict=True))
 
     def __str__(self) -> str:
         return "a tuple whose parts are " + " and ".join(map(str, self.parts))

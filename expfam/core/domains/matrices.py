@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from expfam.core.domains.base import Domain, Shape
-from expfam.numerics import linalg
+from expfam.numerics import factors, linalg
 from expfam.numerics.elementary import log
 
 
@@ -57,6 +57,14 @@ class PositiveDefinite(LowerTriangular):
 
     def to_free(self, x: Array) -> Array:
         return super().to_free(linalg.cholesky(x))
+
+    def narrowed(self, x: Any, dtype: Any) -> Any:
+        """Rows and columns shrink into range, and the correlations by a few roundings."""
+        size, limit, diagonal = x.shape[-1], jnp.finfo(dtype).max / 4, jnp.diagonal(x, axis1=-2, axis2=-1)
+        shrink = jnp.sqrt(limit / jnp.where(diagonal > limit, diagonal, limit))
+        weights = np.where(np.eye(size, dtype=bool), 1, 1 - factors.margin(size, dtype))
+        weights = weights.reshape((1,) * (x.ndim - 2) + weights.shape)
+        return super().narrowed(x * weights * (shrink[..., None] * shrink[..., None, :]), dtype)
 
     def __str__(self) -> str:
         return "symmetric positive definite"

@@ -53,6 +53,10 @@ class Interval(Domain):
             return jnp.ravel(x if _is(self.high, math.inf) else log(self.high - x))
         return jnp.ravel(log(x - self.low) - (0 if _is(self.high, math.inf) else log(self.high - x)))
 
+    def narrowed(self, x: Any, dtype: Any) -> Any:
+        x = super().narrowed(x, dtype)
+        return jnp.where(x == 1, 1 - jnp.finfo(dtype).epsneg, x) if _is(self.high, 1.0) else x
+
     def __str__(self) -> str:
         return f"in {'(['[self.closed[0]]}{_show(self.low)}, {_show(self.high)}{')]'[self.closed[1]]}"
 
