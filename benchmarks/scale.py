@@ -32,7 +32,7 @@ def _job(rows: int, groups: int | None, batch: int | None) -> tuple[float, float
 def main(options) -> None:
     print("| Rows | Groups | Batch | Time | Peak memory of the process |\n| --- | --- | --- | --- | --- |")
     sizes = [(10**8, None, None), (10**9, None, None), (10**7, 10**5, None), (10**7, 10**6, None)]
-    for size in [*sizes, (50, None, 10**5), (50, None, 10**6)]:
+    for size in [*sizes, (50, None, 10**5), (50, None, 10**6), (50, None, 10**7)]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             seconds, gigabytes = pool.submit(_job, *size).result()
         shown = " | ".join(f"{number:,}" if number else "" for number in size)

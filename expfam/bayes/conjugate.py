@@ -7,14 +7,14 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from expfam.bayes.model import Model
 from expfam.core.arrays import has_no_nan, narrow, select, widen
+from expfam.core.averaging import accepted, judged
 from expfam.core.batched import Shape
 from expfam.core.distribution import as_shape
-from expfam.core.errors import FitError, at_index, failed, first_index, spoil
+from expfam.core.errors import FitError, at_index, failed, spoil
 from expfam.core.family import ExponentialFamily, check_statistics
 from expfam.core.fitting import failures
 from expfam.core.independent import Independent
@@ -198,14 +198,7 @@ class Conjugate(Model):
         >>> print(ef.Conjugate(ef.Poisson, ef.Gamma(3.0, 2.0)).expectation(lambda d: d.rate).round(6))
         1.5
         """
-        value, error, missed = self._map(_Averaged(f, tolerance), self._given(known))
-        if failed(jnp.any(missed > 0)):
-            raise FitError(
-                f"the posterior mean of f{at_index(missed > 0)} has an estimated relative error of "
-                f"{np.asarray(error)[first_index(missed > 0)]:.1g}: it does not exist, the posterior is improper, "
-                "or f jumps. Pass a larger tolerance=, or average over model.sample(key, n)."
-            )
-        return value
+        return accepted(*self._map(_Averaged(f, tolerance), self._given(known)))
 
     def __repr__(self) -> str:
         known = self._parts["known"]._parts
@@ -309,9 +302,7 @@ class _Averaged:
     tolerance: float | None
 
     def __call__(self, model: Conjugate, given: Known) -> tuple[Any, Array, Array]:
-        value, error, usual = model._expectation(self.f, given)
-        accurate = error <= (usual if self.tolerance is None else self.tolerance)
-        return spoil(value, accurate), jax.lax.stop_gradient(error), 1.0 - accurate
+        return judged(model._expectation(self.f, given), self.tolerance)
 
 
 @functools.lru_cache(maxsize=1024)

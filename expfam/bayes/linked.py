@@ -25,7 +25,7 @@ from expfam.numerics.control import corrected, where_needed
 from expfam.numerics.elementary import log
 
 
-class _Update(NamedTuple):
+class Update(NamedTuple):
     """A prior and its posterior, with their locations measured from `origin`."""
 
     prior: Any
@@ -33,30 +33,30 @@ class _Update(NamedTuple):
     origin: Any
 
 
-def _linked(pair: Pair, statistics: Statistics, t: Any, origin: Any) -> Array:
+def linked_kernel(pair: Pair, statistics: Statistics, t: Any, origin: Any) -> Array:
     """⟨θ, φ(D)⟩ − N A(θ), as the affine function of the prior's statistics that the link makes it."""
     theta, partition = call(pair.link, t, statistics._member())
     return inner(theta, statistics._about(origin)) - statistics._parts["size"] * partition
 
 
-def _no_statistics(prior: Any) -> Any:
+def no_statistics(prior: Any) -> Any:
     return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape), type(prior)._outline(prior._dimension)[2])
 
 
 def _change(pair: Pair, prior: Any, statistics: Statistics, origin: Any) -> Any:
     """The link's transpose of (φ(D), N)."""
-    return jax.grad(lambda t: _linked(pair, statistics, t, origin))(_no_statistics(prior))
+    return jax.grad(lambda t: linked_kernel(pair, statistics, t, origin))(no_statistics(prior))
 
 
-def _update(pair: Pair, prior: Any, statistics: Statistics) -> _Update:
+def _update(pair: Pair, prior: Any, statistics: Statistics) -> Update:
     """The one update: the prior's natural parameters gain the link's transpose of (φ(D), N)."""
 
-    def about(origin: Any) -> _Update:
+    def about(origin: Any) -> Update:
         moved = prior._shifted(-origin)
-        return _Update(moved, tilted(moved, _change(pair, prior, statistics, origin)), origin)
+        return Update(moved, tilted(moved, _change(pair, prior, statistics, origin)), origin)
 
     if _takes_squares(pair, prior):
-        return _Update(prior, _tilted_by_parts(pair, prior, statistics), 0.0)
+        return Update(prior, _tilted_by_parts(pair, prior, statistics), 0.0)
     if not (pair.likelihood._has_pivot() and prior._named("location")):
         return about(0.0)
     own = jax.lax.stop_gradient(prior._location())
@@ -65,8 +65,8 @@ def _update(pair: Pair, prior: Any, statistics: Statistics) -> _Update:
         # Measured from distant data, a tight posterior's location would be rounded by more than its width.
         step, tight = moved._pull(_change(pair, prior, statistics, origin))
         at_own = prior._shifted(-own)
-        from_own = _Update(at_own, posterior._replace(loc=at_own.loc + step), own)
-        return select(tight, from_own, _Update(moved, posterior, origin))
+        from_own = Update(at_own, posterior._replace(loc=at_own.loc + step), own)
+        return select(tight, from_own, Update(moved, posterior, origin))
     # About the posterior's own location every square is added and none subtracted, so find that first.
     rough = about(statistics._origin())
     found = jax.lax.stop_gradient(rough.origin + rough.posterior._location())
@@ -116,7 +116,7 @@ def _log_evidence(pair: Pair, prior: Any, statistics: Statistics) -> Array:
 
 def _if_nearly_sure(pair: Pair, prior: Any, statistics: Statistics, value: Array) -> Array:
     """Counts that were almost certain have a tiny log evidence, which the terms of Bayes' rule would round."""
-    constant, change = jax.value_and_grad(lambda t: _linked(pair, statistics, t, 0.0))(_no_statistics(prior))
+    constant, change = jax.value_and_grad(lambda t: linked_kernel(pair, statistics, t, 0.0))(no_statistics(prior))
 
     def careful() -> Array:
         found = prior._log_nearly_sure(change)
@@ -139,7 +139,7 @@ class Linked(Conjugate):
     def _log_prior(self, z: Any) -> Array:
         return self._named_prior()._log_prob(z)
 
-    def _updated(self) -> _Update:
+    def _updated(self) -> Update:
         return _update(self._pair, self._named_prior(), self.statistics)
 
     def _posterior(self) -> Any:
@@ -172,7 +172,7 @@ class Linked(Conjugate):
         if jnp.ndim(jax.tree.leaves(z)[0]) == 0 and not isinstance(z, tuple):
             slopes = jax.tree.leaves(jax.jvp(natural, (z,), (jnp.ones_like(z),))[1])
             return value + log(sum(slope**2 for slope in slopes)) / 2
-        at_zero = call(pair.link, _no_statistics(posterior), member)
+        at_zero = call(pair.link, no_statistics(posterior), member)
         return posterior._partition(posterior._natural()) + inner(at_zero[0], tau) - nu * at_zero[1]
 
     def _log_evidence(self) -> Array:

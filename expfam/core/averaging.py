@@ -5,9 +5,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from expfam.core.domains import Product
+from expfam.core.errors import FitError, at_index, failed, first_index, spoil
 from expfam.core.law import Law
 from expfam.core.volumes import log_volume
 from expfam.numerics.averages import Estimate, average, average_on_line, average_on_points
@@ -36,3 +38,21 @@ def average_over(
     if points is not None:
         return average_on_points(f, log_density, points)
     return average_on_line(f, log_density, support.low, support.high, typical, support.discrete)
+
+
+def judged(estimate: Estimate, tolerance: float | None) -> tuple[Any, Array, Array]:
+    """For one element: the mean or NaN, its error, and 1 if that misses the tolerance."""
+    value, error, usual = estimate
+    accurate = error <= (usual if tolerance is None else tolerance)
+    return spoil(value, accurate), jax.lax.stop_gradient(error), 1.0 - accurate
+
+
+def accepted(value: Any, error: Array, missed: Array) -> Any:
+    """A batch of `judged` posterior means, or the error for the first that missed."""
+    if failed(jnp.any(missed > 0)):
+        raise FitError(
+            f"the posterior mean of f{at_index(missed > 0)} has an estimated relative error of "
+            f"{np.asarray(error)[first_index(missed > 0)]:.1g}: it does not exist, the posterior is improper, "
+            "or f jumps. Pass a larger tolerance=, or average over model.sample(key, n)."
+        )
+    return value

@@ -106,6 +106,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 def spread(tree: Any, rank: int, shape: Shape, *, share: bool = True, host_size: float = HOST_SIZE) -> Any:
     """Broadcast the first `rank` axes of every leaf to `shape`."""
+    if not shape:
+        return tree
 
     def one(leaf: Any) -> Any:
         own, event = shape_of(leaf)[:rank], shape_of(leaf)[rank:]
@@ -114,6 +116,8 @@ def spread(tree: Any, rank: int, shape: Shape, *, share: bool = True, host_size:
         if share and event and math.prod(shape + event) > SHARING_THRESHOLD:
             return leaf.reshape((1,) * (len(shape) - rank) + own + event)
         small = isinstance(leaf, np.ndarray | np.generic) and math.prod(shape + event) < host_size
+        if small and math.prod(shape + event) < HOST_SIZE:
+            return np.full(shape + event, leaf)  # quicker than a view
         return (np if small else jnp).broadcast_to(leaf, shape + event)
 
     return jax.tree.map(one, tree)

@@ -12,7 +12,7 @@ from jax import Array
 from expfam.core.arrays import as_array, has_no_nan, narrow, shape_of, widen
 from expfam.core.batched import Shape, vectorize
 from expfam.core.describing import Columns, columns_of, describe
-from expfam.core.domains import Domain, unit_interval
+from expfam.core.domains import Domain, Integers, Interval, unit_interval
 from expfam.core.errors import at_index, bad_value, failed, spoil
 from expfam.core.highest_density import highest_density
 from expfam.core.law import Law
@@ -193,6 +193,8 @@ class Distribution(Law):
 
     def _facts(self) -> tuple[Any, Any, bool]:
         """The event's rank and shape and whether it is whole, which a support may take parameters to say."""
+        if isinstance(support := type(self).__dict__.get("support"), Interval | Integers):
+            return 0, (), support.whole
         leaves, structure = jax.tree.flatten(self)
         rank = self._batch_rank
         return _traced_facts(structure, tuple((shape_of(x)[rank:], np.iscomplexobj(x)) for x in leaves))

@@ -64,9 +64,8 @@ class Parametrized(Batched):
         if not named and len(positional) == len(cls._parameters):
             return given
         named = {keyword: value for keyword, value in named.items() if value is not None}
-        usage = f"{cls.__name__}{inspect.signature(cls)}"
         if len(positional) > len(given) or named.keys() - cls._keywords.keys() or named.keys() & given.keys():
-            raise TypeError(f"{usage} was given {len(positional)} values and the keywords {list(named)}")
+            raise TypeError(f"{cls._usage()} was given {len(positional)} values and the keywords {list(named)}")
         given = {keyword: value for keyword, value in given.items() if value is not None} | named
         for name, declared in cls._parameters.items():
             choices = [name, *declared.form.alternatives]
@@ -74,8 +73,12 @@ class Parametrized(Batched):
             if count == 0 and declared.default is not None:
                 given[name] = declared.default
             elif count != 1:
-                raise ArgumentError(f"{usage} needs exactly one value for {' or '.join(choices)}")
+                raise ArgumentError(f"{cls._usage()} needs exactly one value for {' or '.join(choices)}")
         return given
+
+    @classmethod
+    def _usage(cls) -> str:
+        return f"{cls.__name__}{inspect.signature(cls)}"
 
     @classmethod
     def _declared(cls, keyword: str) -> Parameter:

@@ -89,7 +89,9 @@ def accumulate(reducer: Reducer, rows: Rows, start: Any = None, fixed: Any = Non
     columns, ranks = rows.columns, dict(rows.ranks)
     long = [name for name, column in columns.items() if _has_rows(column, ranks[name])]
     row_size = max((math.prod(columns[name].shape[1:]) for name in long), default=1) or 1
-    block = _block_length(row_size + ("groups" in columns), reducer.width() * math.prod(rows.batch_shape) * (rows.num_groups or 1))
+    block = _block_length(
+        row_size + ("groups" in columns), reducer.width() * math.prod(rows.batch_shape) * (rows.num_groups or 1)
+    )
     # Under a trace, Python's loop over blocks would be unrolled into the caller's program.
     if rows.length == 0 or (long and all(map(on_host, columns.values())) and not is_traced(start, fixed)):
         total = start

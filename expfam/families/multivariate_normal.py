@@ -126,10 +126,6 @@ class MultivariateNormal(ExponentialFamily):
 
     # Shortcuts: they solve with the factor, where the derived forms would invert it and factor the inverse.
 
-    def _checked_leaves(self) -> Pair:
-        """A spoilt factor ends in NaN. Reading all of it would keep XLA from fusing it into a density's loop."""
-        return self.loc, self.scale_tril.reshape(-1)[-1]
-
     def _from_natural(self, theta: Pair) -> Self:
         factor = factors.inverse_factor(-2 * theta[1])
         return self._replace(loc=linalg.matmul(factor, linalg.matmul(factor.T, theta[0])), scale_tril=factor)

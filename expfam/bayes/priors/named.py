@@ -15,7 +15,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from expfam.bayes.conjugate import Conjugate
-from expfam.bayes.linked import Linked, _linked, _no_statistics, _Update
+from expfam.bayes.linked import Linked, Update, linked_kernel, no_statistics
 from expfam.bayes.pair import PAIRS, Pair
 from expfam.bayes.priors.chart import Chart, on_host
 from expfam.bayes.priors.kernel import Kernel
@@ -84,7 +84,7 @@ class Match:
         if eta is None:
             slopes = jax.vmap(lambda w: _slopes(self.pair, self._prior, self.size, member, w)[0])(self._points)
             eta = jnp.matmul(self._solver, slopes.ravel(), precision="highest")
-        return ravel_pytree(_no_statistics(self.pair.prior._template(self.size)))[1](jnp.asarray(eta))
+        return ravel_pytree(no_statistics(self.pair.prior._template(self.size)))[1](jnp.asarray(eta))
 
 
 def _varied(member: Any, known: list[str], shift: Array) -> Any:
@@ -189,11 +189,13 @@ class Named(Linked):
     def _log_prior(self, z: Any) -> Array:
         return inner(self._eta, self._template._statistic(z)) + self._template._log_base(z)
 
-    def _updated(self) -> _Update:
+    def _updated(self) -> Update:
         # These priors are the same about any origin.
         origin = jax.lax.stop_gradient(self.statistics._origin()) if self._template._named("location") else 0.0
-        change = jax.grad(lambda t: _linked(self._pair, self.statistics, t, origin))(_no_statistics(self._template))
-        return _Update(self._named_prior(), _proper(self._template, add(self._eta, change)), origin)
+        change = jax.grad(lambda t: linked_kernel(self._pair, self.statistics, t, origin))(
+            no_statistics(self._template)
+        )
+        return Update(self._named_prior(), _proper(self._template, add(self._eta, change)), origin)
 
     def _posterior(self) -> Any:
         _, posterior, origin = self._updated()

@@ -16,6 +16,7 @@ from expfam.bayes.regression.posterior import under_jeffreys, updated
 from expfam.bayes.regression.predictors import read_features
 from expfam.bayes.regression.statistics import Layout, RegressionStatistics
 from expfam.core.arrays import as_array, has_no_nan, narrow, shape_of, widen
+from expfam.core.averaging import accepted, judged
 from expfam.core.batched import Shape
 from expfam.core.data import read_rows, split_options
 from expfam.core.distribution import as_shape
@@ -161,13 +162,7 @@ class LinearRegression(Model):
         >>> print(model.expectation(lambda fit: fit.coefficients**2).round(6))
         [13.]
         """
-        value, missed = self._from_posterior(_mean_of(f, tolerance), self._scale(scale))
-        if failed(jnp.any(missed > 0)):
-            raise FitError(
-                f"the posterior mean of f{at_index(missed > 0)} misses its tolerance: it does not exist, or f jumps. "
-                "Pass a larger tolerance=, or average over model.sample(key, n)."
-            )
-        return value
+        return accepted(*self._from_posterior(_mean_of(f, tolerance), self._scale(scale)))
 
     def merge(self, other: Self) -> Self:
         """Add the data that another model has seen. The prior is this model's, and counts once.
@@ -296,12 +291,7 @@ def _of_posterior(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @functools.lru_cache(maxsize=1024)
 def _mean_of(f: Callable[[Any], Any], tolerance: float | None) -> Callable[..., Any]:
-    def one(posterior: Any, known: Known) -> tuple[Any, Array]:
-        value, error, usual = laws.expectation(f, posterior, known)
-        accurate = error <= (usual if tolerance is None else tolerance)
-        return spoil(value, accurate), 1.0 - accurate
-
-    return one
+    return lambda posterior, known: judged(laws.expectation(f, posterior, known), tolerance)
 
 
 def _itself(posterior: Any) -> Any:
