@@ -22,6 +22,7 @@ _BLOCK = 4096  # groups
 _GAP = 1e-5  # the evidence that may be left on a plateau
 _WEAK = 0.05  # the curvature below which a direction may be a plateau
 _STRIDE = 2.0  # the longest first step in a log
+_LONGEST_MOVE = 8.0  # of a round, in a log: a line search can run along a plateau to where the Hessian is all rounding
 
 
 class Verdict(enum.IntEnum):
@@ -94,7 +95,8 @@ def _round(groups: Groups, old: Search) -> Search:
     # One last Newton step, along every direction in which it is short, squares the error.
     newton = slopes / curvatures
     polish = jnp.matmul(axes, jnp.where((curvatures > 0) & (jnp.abs(newton) < 0.02), newton, 0), precision="highest")
-    climbed = _climb(groups, u, axes, whitener, value, slopes * whitener, running)
+    move = _climb(groups, u, axes, whitener, value, slopes * whitener, running) - u
+    climbed = u + move * jnp.minimum(1, _LONGEST_MOVE / jnp.max(jnp.abs(move) * logs))
     return Search(jnp.where(running, climbed, u + polish), value, axes, curvatures, running, settled, old.rounds + 1)
 
 
