@@ -80,7 +80,7 @@ def _check_mode(law: Distribution, measure: Measure) -> None:
 
 def tails_of(law: Distribution, x: np.ndarray) -> tuple[Any, Any]:
     """The cdf and its complement, from the one program that both come from unless the law writes its own."""
-    return (law.cdf(x), law.survival(x)) if has_shortcut(law, "cdf", "survival") else law._map("_all_tails", x)
+    return (law.cdf(x), law.survival(x)) if has_shortcut(law, "cdf", "survival", "_cdf") else law._map("_all_tails", x)
 
 
 def check_tails(law: Distribution, measure: Measure) -> None:
