@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks import report, spellings, sweep_report
 from benchmarks.harness import Workload, jitted
-from tests.registry import LAWS, PAIRS
+from tests.registry import LAWS, PAIRS, SIZE
 
 _LAW_OPERATIONS = ("log_prob", "sample", "entropy", "kl", "cdf", "quantile", "fit")
 _PAIR_OPERATIONS = ("update", "predictive", "evidence")
@@ -60,7 +60,8 @@ def _law_case(law, operation, size, dtype, rng):
         "kl": lambda: _cast(law.draw(rng, (size,)), dtype),
         "quantile": lambda: rng.uniform(0.001, 0.999, size).astype(dtype),
     }.get(operation, lambda: _rows(one, size, dtype, rng))
-    return _ours(law, operation, law.known), (parameters, argument())
+    known = law.known | ({"num_categories": SIZE} if law.name == "Categorical" else {})
+    return _ours(law, operation, known), (parameters, argument())
 
 
 def _pair_case(pair, operation, size, dtype, rng):

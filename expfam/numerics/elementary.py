@@ -51,21 +51,15 @@ def log1p(x: Array) -> Array:
     return fusable(lax.log1p(x))
 
 
-def _off_the_pole(x: Array, y: Array, pole: float) -> Array:
-    """y, moved to where its logarithm is 0 if that is not finite and x is 0."""
-    return jnp.where((x == 0) & ((y <= pole) | (y == np.inf)), pole + 1, y)
+def _off_the_pole(x: Array, y: Array) -> Array:
+    """y, moved to 1 if its logarithm is not finite and x is 0."""
+    return jnp.where((x == 0) & ((y <= 0) | (y == np.inf)), 1, y)
 
 
-@elementwise(lambda x, y: log(_off_the_pole(x, y, 0)), lambda x, y: x / _off_the_pole(x, y, 0))
+@elementwise(lambda x, y: log(_off_the_pole(x, y)), lambda x, y: x / _off_the_pole(x, y))
 def xlogy(x: Array, y: Array) -> Array:
     """x log y, and 0 at x = 0. JAX's has a NaN gradient at x = y = 0."""
-    return x * log(_off_the_pole(x, y, 0))
-
-
-@elementwise(lambda x, y: log1p(_off_the_pole(x, y, -1)), lambda x, y: x / (1 + _off_the_pole(x, y, -1)))
-def xlog1py(x: Array, y: Array) -> Array:
-    """x log(1 + y), and 0 at x = 0. JAX's has a NaN gradient at x = 0, y = −1."""
-    return x * log1p(_off_the_pole(x, y, -1))
+    return x * log(_off_the_pole(x, y))
 
 
 @elementwise(lambda x: _sigmoid(x) * _sigmoid(-x))

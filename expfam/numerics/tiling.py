@@ -14,6 +14,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import jaxprs_in_params
 
+from expfam.numerics import short
+
 # From JAX 0.12, a loop that does not divide evenly among the cores is not vectorised, and takes five times as long.
 _UNEVEN_IS_SLOW = jax.__version_info__ >= (0, 12)
 _ROW = 960  # it has many divisors
@@ -25,12 +27,15 @@ _SWELLING = 16
 
 
 def evenly(function: Callable[..., Any], arguments: Sequence[Any], long: Sequence[bool]) -> Any:
-    """`function(*arguments)`, on a CPU as rows of a matrix, so that the cores share rows and not entries."""
-    length = _length(arguments, long) if all(x.ndim == 1 for x in itertools.compress(arguments, long)) else 0
-    uneven = length >= _SHORTEST_SHARED and any(length % cores for cores in range(2, (os.cpu_count() or 1) + 1))
-    if not (uneven and _UNEVEN_IS_SLOW and _is_one_cpu()):
+    """`function(*arguments)`, laid out so that the cores of a CPU take equal shares of each loop."""
+    length, cores = _length(arguments, long), os.cpu_count() or 1
+    uneven = length >= _SHORTEST_SHARED and any(length % used for used in range(2, cores + 1))
+    widest = max((math.prod(x.shape[1:]) for x in itertools.compress(arguments, long)), default=1)
+    if not (uneven and _UNEVEN_IS_SLOW and _is_one_cpu() and widest <= short.LONGEST):
         return function(*arguments)
-    # Without the barrier, XLA fuses the work into the loop that joins the rows.
+    if widest > 1:  # rows of vectors cannot be gathered in a vectorised loop, so the remainder is compiled apart
+        return _in_two(function, arguments, long, length - length % math.lcm(_ROW, cores))
+    # The cores share rows. Without the barrier, XLA fuses the work into the loop that joins them.
     return _tiled(function, arguments, long, _ROW, lambda f, starts: lax.optimization_barrier(jax.vmap(f)(starts)))
 
 
@@ -50,13 +55,16 @@ def within_memory(function: Callable[..., Any], arguments: Sequence[Any], long: 
         return function(*arguments)
     function = jax.jit(function)
     program = function.trace(*arguments).jaxpr.jaxpr
-    held = max((math.prod(shape) for shape in _shapes(program) if length in shape), default=0)
+    shapes = set(_shapes(program))
+    held = max((math.prod(shape) for shape in shapes if length in shape), default=0)
     passed = max(getattr(variable.aval, "size", 0) for variable in (*program.invars, *program.outvars))
     numbers = _CPU_NUMBERS if _is_one_cpu() else _ACCELERATOR_NUMBERS
     if held > max(4 * numbers, _SWELLING * passed):
         tile = max(1 << (numbers * length // held).bit_length() >> 1, _SHORTEST_TILE)
         return _tiled(function, arguments, long, tile, lax.map)
-    return evenly(function, arguments, long)
+    # A shortcut's slow form works on a chunk of the batch, and would need that memory again for every row.
+    scratch = max((math.prod(shape) for shape in shapes if length not in shape), default=0)
+    return function(*arguments) if scratch > _SWELLING * _ROW else evenly(function, arguments, long)
 
 
 def _is_one_cpu() -> bool:
@@ -73,6 +81,14 @@ def _shapes(program: Any) -> Iterator[tuple[int, ...]]:
         yield from (getattr(variable.aval, "shape", ()) for variable in equation.outvars)
         for inner in jaxprs_in_params(equation.params):
             yield from _shapes(inner)
+
+
+def _in_two(function: Callable[..., Any], arguments: Sequence[Any], long: Sequence[bool], cut: int) -> Any:
+    if cut in (0, _length(arguments, long)):
+        return function(*arguments)
+    halves = [jnp.split(x, [cut]) if is_long else (x, x) for x, is_long in zip(arguments, long, strict=True)]
+    results = lax.optimization_barrier([function(*half) for half in zip(*halves, strict=True)])
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts), *results)
 
 
 def _tiled(

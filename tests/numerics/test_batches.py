@@ -12,19 +12,20 @@ from expfam.numerics.shortcuts import mended, shortcut
 RNG = np.random.default_rng(0)
 
 
-def test_an_uneven_batch_in_rows_keeps_its_values_and_gradients(monkeypatch):
+@pytest.mark.parametrize("event", [(), (3,)])
+def test_an_uneven_batch_keeps_its_values_and_gradients(monkeypatch, event):
     monkeypatch.setattr(tiling, "_UNEVEN_IS_SLOW", True)
     monkeypatch.setattr(tiling.os, "cpu_count", lambda: 4)
-    x, seen = RNG.normal(size=10_007), []
+    x, seen = RNG.normal(size=(10_007, *event)), []
 
     def product(x, factor):
         seen.append(len(x))
         return x**2 * factor
 
-    value, pull = jax.vjp(jax.jit(lambda *both: tiling.entrywise(product, *both)), x, np.array(3.0))
+    value, pull = jax.vjp(jax.jit(lambda *both: tiling.evenly(product, both, [True, False])), x, np.array(3.0))
     assert max(seen) < len(x)
     assert_allclose(value, 3 * x**2, rtol=1e-15)
-    for found, expected in zip(pull(np.ones_like(x)), (6 * x, x @ x), strict=True):
+    for found, expected in zip(pull(np.ones_like(x)), (6 * x, np.sum(x**2)), strict=True):
         assert_allclose(found, expected, rtol=1e-12)
 
 
@@ -64,3 +65,12 @@ def test_a_mended_value_has_the_slope_of_whichever_form_gave_it():
         return mended(lambda x: (x**2, x < 0), lambda x: x**3, x)
 
     assert_array_equal(jax.vmap(jax.value_and_grad(f))(np.array([3.0, -2.0])), [[9, -8], [6, 12]])
+
+
+def test_the_slow_form_of_a_shortcut_does_not_swell_with_an_uneven_batch(monkeypatch):
+    monkeypatch.setattr(tiling, "_UNEVEN_IS_SLOW", True)
+    monkeypatch.setattr(tiling.os, "cpu_count", lambda: 2)
+    nodes, x = np.linspace(0, 1, 2000), np.ones(100_001)
+    each = jax.vmap(lambda x: shortcut(jnp.sqrt, lambda x: jnp.sort(x * nodes)[7], x))
+    compiled = jax.jit(lambda x: tiling.within_memory(each, [x], [True])).lower(x).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < x.nbytes * len(nodes) / 50

@@ -15,7 +15,6 @@ from expfam.numerics.elementary import (
     log_ratio,
     log_share,
     softplus,
-    xlog1py,
     xlogy,
 )
 
@@ -64,7 +63,6 @@ def test_expm1_excess_does_not_cancel():
         (log_share, [[0, 1, nan], [1, 0, 1]], [-inf, 0, nan]),
         (expm1_excess, [[0, inf, -inf, nan]], [0, inf, inf, nan]),
         (xlogy, [[0, 0, 1, 0, nan], [0, inf, 0, nan, 1]], [0, 0, -inf, nan, nan]),
-        (xlog1py, [[0, 0, 1, 0], [-1, inf, -1, nan]], [0, 0, -inf, nan]),
         (deviance, [[0, 0, 3, 3, 3, 0, inf], [0, 2, 3, 0, inf, inf, 1]], [0, 2, 0, inf, inf, inf, inf]),
         (deviance, [[nan, 0, -1, 1, -1, inf, 1e300], [0, nan, 1, -1, -1, 0, 0]], [nan] * 5 + [inf, inf]),
     ],
@@ -113,8 +111,6 @@ def test_deviance_derivatives():
 
 def test_gradients_where_the_factor_is_zero():
     gradient = jax.vmap(jax.grad(xlogy, (0, 1)), (None, 0))(0.0, np.array([0.0, 3.0]))
-    assert_allclose(gradient, [[0, np.log(3)], [0, 0]], rtol=1e-15)
-    gradient = jax.vmap(jax.grad(xlog1py, (0, 1)), (None, 0))(0.0, np.array([-1.0, 2.0]))
     assert_allclose(gradient, [[0, np.log(3)], [0, 0]], rtol=1e-15)
     assert_allclose(jax.grad(jax.grad(xlogy, 1), 0)(0.0, 4.0), 0.25)
 
