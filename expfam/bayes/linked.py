@@ -43,7 +43,7 @@ def no_statistics(prior: Any) -> Any:
     return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape), type(prior)._outline(prior._dimension)[2])
 
 
-def _change(pair: Pair, prior: Any, statistics: Statistics, origin: Any) -> Any:
+def natural_change(pair: Pair, prior: Any, statistics: Statistics, origin: Any) -> Any:
     """The link's transpose of (φ(D), N)."""
     return jax.grad(lambda t: linked_kernel(pair, statistics, t, origin))(no_statistics(prior))
 
@@ -53,7 +53,7 @@ def _update(pair: Pair, prior: Any, statistics: Statistics) -> Update:
 
     def about(origin: Any) -> Update:
         moved = prior._shifted(-origin)
-        return Update(moved, tilted(moved, _change(pair, prior, statistics, origin)), origin)
+        return Update(moved, tilted(moved, natural_change(pair, prior, statistics, origin)), origin)
 
     if _takes_squares(pair, prior):
         return Update(prior, _tilted_by_parts(pair, prior, statistics), 0.0)
@@ -63,7 +63,7 @@ def _update(pair: Pair, prior: Any, statistics: Statistics) -> Update:
     if prior._tilts_about_any_origin:
         moved, posterior, origin = about(jnp.where(statistics._parts["size"] > 0, statistics._origin(), own))
         # Measured from distant data, a tight posterior's location would be rounded by more than its width.
-        step, tight = moved._pull(_change(pair, prior, statistics, origin))
+        step, tight = moved._pull(natural_change(pair, prior, statistics, origin))
         at_own = prior._shifted(-own)
         from_own = Update(at_own, posterior._replace(loc=at_own.loc + step), own)
         return select(tight, from_own, Update(moved, posterior, origin))
@@ -86,7 +86,7 @@ def _tilted_by_parts(pair: Pair, prior: Any, statistics: Statistics) -> Any:
     # The remainder is zero but for rounding. It carries the derivatives, even at a size of zero.
     cross = jnp.outer(sums - size * step, pivot)
     within = statistics._with(pivot=None, total=(sums, squares - size * jnp.outer(step, step) + (cross + cross.T)))
-    return tilted(prior, _change(pair, prior, within, 0.0))._with_square(pivot + step, size)
+    return tilted(prior, natural_change(pair, prior, within, 0.0))._with_square(pivot + step, size)
 
 
 def _log_likelihood(pair: Pair, prior: Any, statistics: Statistics, z: Any, origin: Any) -> Array:
@@ -197,7 +197,9 @@ class Linked(Conjugate):
         gap = add(posterior._mean_parameters(), posterior._statistic(z), -1)
         if _takes_squares(pair, posterior):  # the centre has the mean precision, and huge squares would find rounding
             gap = gap[0], _exactly(jnp.asarray(True), 0.0, gap[1])
-        return _log_likelihood(pair, posterior, new, z, origin) + inner(_change(pair, posterior, new, origin), gap)
+        return _log_likelihood(pair, posterior, new, z, origin) + inner(
+            natural_change(pair, posterior, new, origin), gap
+        )
 
     def _expectation(self, f: Callable[[Any], Any], given: Known) -> Estimate:
         (_, posterior, origin), known = self._updated(), self._member(given)

@@ -19,6 +19,7 @@ from expfam.core.sharding import call_sharded
 from expfam.core.streams import with_progress
 from expfam.core.summary import CONFLICT, combine, is_spoilt
 from expfam.numerics.compiling import compiled
+from expfam.numerics.tiling import is_one_cpu
 
 _CPU_BLOCK = 2**19  # numbers in a block: its temporaries stay in the cache, and are never paged in afresh
 _ACCELERATOR_BLOCK = 2**27  # there, blocks only bound memory
@@ -172,8 +173,7 @@ def _summarize(plan: _Plan, window: Array | None, columns: dict[str, Any], fixed
     ranks = dict(plan.ranks)
     batch_rank = columns[plan.ranks[0][0]].ndim - plan.ranks[0][1] - 1
     length = max(map(len, columns.values()))
-    one_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
-    side_by_side = math.prod(columns[plan.ranks[0][0]].shape[1 : 1 + batch_rank]) if one_cpu else 1
+    side_by_side = math.prod(columns[plan.ranks[0][0]].shape[1 : 1 + batch_rank]) if is_one_cpu() else 1
 
     unweighted = not columns.keys() & {"weights", "where"}
 

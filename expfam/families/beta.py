@@ -269,7 +269,7 @@ class Dirichlet(ExponentialFamily):
 
     def _entropy(self) -> Array:
         shared = _shared_entropy(short.total(self.concentration), self._dimension)
-        return short.total_of(lambda a: gamma_entropy(a), self.concentration) + shared
+        return short.total_of(gamma_entropy, self.concentration) + shared
 
     def _kl(self, other: Self) -> Array:
         return dirichlet_kl(self.concentration, other.concentration)

@@ -16,8 +16,7 @@ from expfam.families.gamma import Pair
 from expfam.numerics import draws
 from expfam.numerics.elementary import deviance, log
 from expfam.numerics.gaussian import standard_quantile
-
-HALF_LOG_2PI = math.log(2 * math.pi) / 2
+from expfam.numerics.special import HALF_LOG_2PI
 
 
 def resolved_variance(square: Array, squared_mean: Array) -> Array:

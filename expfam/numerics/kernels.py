@@ -4,16 +4,12 @@ Each writes log a! by Stirling's formula at z = a + 1. What grows with a then ga
 each shape, and all the other logarithms merge into one.
 """
 
-import math
-
 import jax.numpy as jnp
 from jax import Array, lax
 
 from expfam.numerics.elementary import log, log1p_deficit_series, log_ratio, log_ratio_by
 from expfam.numerics.elementwise import elementwise, fusable
-from expfam.numerics.special import digamma_excess, stirling_remainder
-
-_HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+from expfam.numerics.special import HALF_LOG_2PI, digamma_excess, stirling_remainder
 
 
 def _fall(a: Array, m: Array, gap: Array) -> Array:
@@ -32,7 +28,7 @@ def gamma_kernel(a: Array, y: Array) -> Array:
     >>> print(f"{gamma_kernel(1e15, 1e15):.9f}")
     16.350449664
     """
-    small = log(a * lax.rsqrt(a + 1)) - stirling_remainder(a + 1) - _HALF_LOG_2PI
+    small = log(a * lax.rsqrt(a + 1)) - stirling_remainder(a + 1) - HALF_LOG_2PI
     return jnp.where(y == jnp.inf, -jnp.inf, small - _fall(a, y, (y - a) - 1))
 
 
@@ -58,5 +54,5 @@ def beta_kernel(a: Array, b: Array, x: Array, y: Array, factor: Array) -> Array:
     first, second, both = a + 1, b + 1, a + b + 2
     gap = x * second - y * first
     remainders = stirling_remainder(both) - stirling_remainder(first) - stirling_remainder(second)
-    small = log(both * factor * jnp.sqrt(both / first / second)) + remainders - _HALF_LOG_2PI
+    small = log(both * factor * jnp.sqrt(both / first / second)) + remainders - HALF_LOG_2PI
     return small - _fall(a, x * both, gap) - _fall(b, y * both, -gap)

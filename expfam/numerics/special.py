@@ -21,7 +21,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from expfam.numerics.elementary import difference, known_difference, log, log1p, log1p_deficit_series
 from expfam.numerics.elementwise import Function, divided_differences, elementwise, fusable, polynomial
 
-_HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)
 
 
@@ -88,7 +88,7 @@ def log_gamma(a: Array) -> Array:
     >>> print(f"{log_gamma(5.0):.12f}")
     3.178053830348
     """
-    value = (a + 0.5) * (log(a + 1) - 1) - log(_finite(a)) + (stirling_remainder(a + 1) + (_HALF_LOG_2PI - 0.5))
+    value = (a + 0.5) * (log(a + 1) - 1) - log(_finite(a)) + (stirling_remainder(a + 1) + (HALF_LOG_2PI - 0.5))
     return jnp.where((a == 1) | (a == 2), 0, value)
 
 
@@ -131,7 +131,7 @@ def log_gamma_excess(a: Array) -> Array:
     """g(a) = log Γ(a) − a log a + a, which from JAX's `gammaln` cancels for large a."""
     capped = _at_most(a, 1e30)
     step = (capped + 1) * log1p(_reciprocal(capped))
-    return _nonnegative(a, step - 0.5 * log(a + 1) + (stirling_remainder(a + 1) + (_HALF_LOG_2PI - 1)))
+    return _nonnegative(a, step - 0.5 * log(a + 1) + (stirling_remainder(a + 1) + (HALF_LOG_2PI - 1)))
 
 
 @elementwise(lambda a: _log_gamma_derivative(2, True)(a))
@@ -144,7 +144,7 @@ def digamma_excess(a: Array) -> Array:
 def gamma_entropy(a: Array) -> Array:
     """a + log Γ(a) + (1 − a) ψ(a), which written so cancels for large a, from one logarithm."""
     logarithm = log(jnp.sqrt(a + 1) * (1 + _reciprocal(a)))
-    return logarithm + (a - 1) * _digamma_tail(a) + (stirling_remainder(a + 1) + (_HALF_LOG_2PI - 1))
+    return logarithm + (a - 1) * _digamma_tail(a) + (stirling_remainder(a + 1) + (HALF_LOG_2PI - 1))
 
 
 def _log_factorial_slope(k: Array) -> Array:
@@ -158,7 +158,7 @@ def log_factorial_excess(k: Array) -> Array:
     At k = 0 the slope leaves out the infinite −log k, as that of `deviance` does, so their sum's is true.
     """
     capped = _at_most(k, 1e30)
-    value = capped * log1p(_reciprocal(capped)) + 0.5 * log(k + 1) + (stirling_remainder(k + 1) + (_HALF_LOG_2PI - 1))
+    value = capped * log1p(_reciprocal(capped)) + 0.5 * log(k + 1) + (stirling_remainder(k + 1) + (HALF_LOG_2PI - 1))
     return jnp.where(k == 0, 0, _nonnegative(k, value))
 
 
@@ -264,7 +264,7 @@ def log_beta(a: Array, b: Array) -> Array:
     low, high = jnp.minimum(a, b), jnp.maximum(a, b)
     r_high, r = _reciprocal(high + 1), _reciprocal(a + b + 1)
     value = low * log((low + 1) * r) - (high + 0.5) * log1p(low * r_high)
-    value += log(jnp.sqrt(low + 1) / low * (1 + low / high)) + (_HALF_LOG_2PI - 1)
+    value += log(jnp.sqrt(low + 1) / low * (1 + low / high)) + (HALF_LOG_2PI - 1)
     value += stirling_remainder(low + 1) + stirling_remainder(high + 1) - stirling_remainder(a + b + 1)
     return jnp.where(low == 0, np.inf, _nonnegative(low, jnp.where(high == np.inf, -np.inf, value)))
 

@@ -31,7 +31,7 @@ def evenly(function: Callable[..., Any], arguments: Sequence[Any], long: Sequenc
     length, cores = _length(arguments, long), os.cpu_count() or 1
     uneven = length >= _SHORTEST_SHARED and any(length % used for used in range(2, cores + 1))
     widest = max((math.prod(x.shape[1:]) for x in itertools.compress(arguments, long)), default=1)
-    if not (uneven and _UNEVEN_IS_SLOW and _is_one_cpu() and widest <= short.LONGEST):
+    if not (uneven and _UNEVEN_IS_SLOW and is_one_cpu() and widest <= short.LONGEST):
         return function(*arguments)
     if widest > 1:  # rows of vectors cannot be gathered in a vectorised loop, so the remainder is compiled apart
         return _in_two(function, arguments, long, length - length % math.lcm(_ROW, cores))
@@ -58,7 +58,7 @@ def within_memory(function: Callable[..., Any], arguments: Sequence[Any], long: 
     shapes = set(_shapes(program))
     held = max((math.prod(shape) for shape in shapes if length in shape), default=0)
     passed = max(getattr(variable.aval, "size", 0) for variable in (*program.invars, *program.outvars))
-    numbers = _CPU_NUMBERS if _is_one_cpu() else _ACCELERATOR_NUMBERS
+    numbers = _CPU_NUMBERS if is_one_cpu() else _ACCELERATOR_NUMBERS
     if held > max(4 * numbers, _SWELLING * passed):
         tile = max(1 << (numbers * length // held).bit_length() >> 1, _SHORTEST_TILE)
         return _tiled(function, arguments, long, tile, lax.map)
@@ -67,7 +67,7 @@ def within_memory(function: Callable[..., Any], arguments: Sequence[Any], long: 
     return function(*arguments) if scratch > _SWELLING * _ROW else evenly(function, arguments, long)
 
 
-def _is_one_cpu() -> bool:
+def is_one_cpu() -> bool:
     return jax.default_backend() == "cpu" and jax.device_count() == 1
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from expfam.bayes.hierarchy.groups import Groups
-from expfam.bayes.linked import Linked, linked_kernel, no_statistics
+from expfam.bayes.linked import Linked, natural_change
 from expfam.core.arrays import scale
 from expfam.core.fitting import at_natural
 
@@ -60,7 +60,7 @@ def _tempered(groups: Groups) -> Array:
         origin = weighted / jnp.sum(parts["size"])
 
     def change(model: Linked) -> Any:
-        return jax.grad(lambda t: linked_kernel(model._pair, model.statistics, t, origin))(no_statistics(prior))
+        return natural_change(model._pair, prior, model.statistics, origin)
 
     average = scale(groups.total(change, shared), 1 / groups.size)
 

@@ -15,7 +15,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from expfam.bayes.conjugate import Conjugate
-from expfam.bayes.linked import Linked, Update, linked_kernel, no_statistics
+from expfam.bayes.linked import Linked, Update, natural_change, no_statistics
 from expfam.bayes.pair import PAIRS, Pair
 from expfam.bayes.priors.chart import Chart, on_host
 from expfam.bayes.priors.kernel import Kernel
@@ -192,9 +192,7 @@ class Named(Linked):
     def _updated(self) -> Update:
         # These priors are the same about any origin.
         origin = jax.lax.stop_gradient(self.statistics._origin()) if self._template._named("location") else 0.0
-        change = jax.grad(lambda t: linked_kernel(self._pair, self.statistics, t, origin))(
-            no_statistics(self._template)
-        )
+        change = natural_change(self._pair, self._template, self.statistics, origin)
         return Update(self._named_prior(), _proper(self._template, add(self._eta, change)), origin)
 
     def _posterior(self) -> Any:

@@ -74,9 +74,9 @@ def _open_unit(high: Array, low: Array) -> Array:
     return jnp.minimum((high + (low + 0.5) * 2.0**-32) * 2.0**-32, 1 - jnp.finfo(high.dtype).epsneg)
 
 
-def uniforms(key: Array, shape: Shape, stream: Array | int = 0) -> tuple[Array, Array]:
-    """Two arrays of uniforms on (0, 1), from a stream's attempt 0, which rejection leaves unused."""
-    return uniform_pair(key, positions(shape), stream, 0)
+def uniforms(key: Array, shape: Shape) -> tuple[Array, Array]:
+    """Two arrays of uniforms on (0, 1), from stream 0's attempt 0, which rejection leaves unused."""
+    return uniform_pair(key, positions(shape), 0, 0)
 
 
 def from_uniforms(transform: Callable[[Array, Array], Array], key: Array, shape: Shape) -> Array:
