@@ -29,8 +29,7 @@ class Model(Batched):
     @classmethod
     def _start(cls, facts: Any, prior: Any, known: Batched, blank: Summary, batch_shape: Shape = ()) -> Self:
         shape = broadcast_shapes(prior.batch_shape, known.batch_shape, tuple(batch_shape))
-        parts = {"prior": prior, "known": known, "statistics": blank}
-        parts = {name: spread(part, part._batch_rank, shape) for name, part in parts.items()}
+        parts = {name: spread(part, part._batch_rank, shape) for name, part in (("prior", prior), ("known", known))}
         parts["statistics"] = blank.broadcast(shape)
         model = cls._assemble(parts, (facts, _copied_axes(prior.batch_shape, shape)))
         model.__dict__["_is_new"] = True  # no pytree keeps this, and the first update has nothing to add to

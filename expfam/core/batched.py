@@ -104,23 +104,39 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         ) from None
 
 
-def spread(tree: Any, rank: int, shape: Shape, *, share: bool = True, host_size: float = HOST_SIZE) -> Any:
+def spread_shape(leaf: Any, rank: int, shape: Shape, share: bool = True) -> Shape:
+    """A leaf's shape once its first `rank` axes are broadcast to `shape`."""
+    own, event = shape_of(leaf)[:rank], shape_of(leaf)[rank:]
+    if share and event and math.prod(shape + event) > SHARING_THRESHOLD:
+        return (1,) * (len(shape) - rank) + own + event
+    return shape + event
+
+
+def spread(tree: Any, rank: int, shape: Shape, *, share: bool = True) -> Any:
     """Broadcast the first `rank` axes of every leaf to `shape`."""
     if not shape:
         return tree
+    leaves, structure = jax.tree.flatten(tree)
+    on_device = {}
+    for position, leaf in enumerate(leaves):
+        wanted = spread_shape(leaf, rank, shape, share)
+        if wanted == shape_of(leaf):
+            continue
+        if isinstance(leaf, np.ndarray | np.generic) and math.prod(wanted) < HOST_SIZE:
+            leaves[position] = np.full(wanted, leaf)  # quicker than a view
+        else:
+            on_device[position] = wanted
+    if on_device:
+        made = _broadcast_each([leaves[position] for position in on_device], tuple(on_device.values()))
+        for position, leaf in zip(on_device, made, strict=True):
+            leaves[position] = leaf
+    return structure.unflatten(leaves)
 
-    def one(leaf: Any) -> Any:
-        own, event = shape_of(leaf)[:rank], shape_of(leaf)[rank:]
-        if own == shape:
-            return leaf
-        if share and event and math.prod(shape + event) > SHARING_THRESHOLD:
-            return leaf.reshape((1,) * (len(shape) - rank) + own + event)
-        small = isinstance(leaf, np.ndarray | np.generic) and math.prod(shape + event) < host_size
-        if small and math.prod(shape + event) < HOST_SIZE:
-            return np.full(shape + event, leaf)  # quicker than a view
-        return (np if small else jnp).broadcast_to(leaf, shape + event)
 
-    return jax.tree.map(one, tree)
+@functools.partial(jax.jit, static_argnums=1, inline=True)
+def _broadcast_each(leaves: list[Any], shapes: tuple[Shape, ...]) -> list[Array]:
+    """One call for all: outside `jit`, each `broadcast_to` costs ten times as much."""
+    return list(map(jnp.broadcast_to, leaves, shapes))
 
 
 def batch_index(shape: Shape, index: Any) -> tuple[tuple, Any]:

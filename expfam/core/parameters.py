@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from expfam.core.arrays import PYTHON_SCALARS, aligned_empty, like, shape_of, stated_dtype
-from expfam.core.batched import HOST_SIZE, Shape, broadcast_shapes, spread
+from expfam.core.batched import HOST_SIZE, Shape, broadcast_shapes, spread, spread_shape
 from expfam.core.domains import Domain
 from expfam.core.errors import bad_value, failed, is_traced, spoil
 from expfam.numerics.compiling import compiled
@@ -132,11 +132,7 @@ def hold_all(keywords: tuple[tuple[str, Parameter], ...], values: list[Any]) -> 
     if not any(isinstance(v, Array) or p.rank > 1 for (_, p), v in zip(keywords, values, strict=True)):
         values = _converted(keywords, values, np)
         _check_on_host(keywords, values)
-        parts = {
-            p.name: spread(p.form.hold(value), value.ndim - p.rank, shape, host_size=math.inf)
-            for (_, p), value in zip(keywords, values, strict=True)
-        }
-        return jax.tree.map(_own_copy, parts)
+        return _own_copies([declared for _, declared in keywords], values, shape)
     parts, fault = _hold_compiled(keywords, shape, values)
     if failed(fault) and not is_traced(values):
         _check_on_host(keywords, values)
@@ -168,13 +164,18 @@ def _check_on_host(keywords: tuple[tuple[str, Parameter], ...], values: list[Any
             raise bad_value(keyword, value, good, str(domain))
 
 
-def _own_copy(leaf: np.ndarray) -> Any:
-    """A copy that the caller cannot change."""
-    if leaf.size < HOST_SIZE:
-        return np.array(leaf)
-    copy = aligned_empty(leaf.shape, leaf.dtype)
-    copy[...] = leaf
-    return jax.device_put(copy)
+def _own_copies(parameters: list[Parameter], values: list[Any], shape: Shape) -> dict[str, Any]:
+    """The leaves of NumPy values, broadcast into copies that the caller cannot change."""
+    parts, large = {}, {}
+    for declared, value in zip(parameters, values, strict=True):
+        wanted, held = spread_shape(value, value.ndim - declared.rank, shape), declared.form.hold(value)
+        allocate, kept = (np.empty, parts) if math.prod(wanted) < HOST_SIZE else (aligned_empty, large)
+        leaves, structure = jax.tree.flatten(held)
+        copies = [allocate(wanted, leaf.dtype) for leaf in leaves]
+        for copy, leaf in zip(copies, leaves, strict=True):
+            copy[...] = leaf
+        parts[declared.name] = kept[declared.name] = structure.unflatten(copies)
+    return parts | jax.device_put(large) if large else parts
 
 
 @compiled(0, 1)

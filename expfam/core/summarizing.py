@@ -84,9 +84,9 @@ def observation_in(columns: dict[str, Any]) -> Any:
     return columns["x"] if "x" in columns else tuple(columns[name] for name in sorted(columns) if "[" in name)
 
 
-def _over_rows(function: Callable[..., Any], *arguments: Any) -> Any:
+def _over_rows(function: Callable[..., Any], *arguments: Any, tiled: bool = False) -> Any:
     """Map over the leading axis, along which a leaf of length 1 is shared."""
-    return vectorize(function, arguments, jax.tree.map(lambda leaf: leaf.ndim - 1, arguments))
+    return vectorize(function, arguments, jax.tree.map(lambda leaf: leaf.ndim - 1, arguments), tiled=tiled)
 
 
 def _weighted(weights: Array, values: Any) -> Any:
@@ -130,11 +130,15 @@ class Summarizer(NamedTuple):
             made = Statistics._assemble(parts, (family, self.dimension))
             return made._spoilt_unless(all_of(jnp.isfinite, sums["total"]))
 
-        def each(method: Callable[..., Any], *arguments: Any) -> Any:
-            return _over_rows(lambda own, *rest: method(template._with(**own), *rest), held, *arguments)
+        def each(method: Callable[..., Any], *arguments: Any, tiled: bool = False) -> Any:
+            return _over_rows(lambda own, *rest: method(template._with(**own), *rest), held, *arguments, tiled=tiled)
+
+        counted = template._overrides("_log_peak", Algebra)
 
         def usable(member: Algebra, x: Any) -> tuple[Any, Array]:
             inside = member.support.covers(x)
+            if counted:  # at a size of zero there can be no events
+                inside &= (member._size() > 0) | all_of(lambda events: events == 0, member._statistic(x))
             return select(inside, x, member._example()), inside
 
         x, steady = observation_in(columns), jnp.asarray(True)
@@ -179,9 +183,9 @@ class Summarizer(NamedTuple):
 
         if self.with_base:
             made = made._with(log_base=self._log_base(made, each, x, weights, groups, spread))
-        finite = vectorize(
-            lambda s: all_of(jnp.isfinite, [s._parts[n] for n in ("count", "total", "log_base")]), (made,)
-        )
+        # Sound counts have a finite likelihood. Left unread, it is dropped from a program that needs no evidence.
+        witnesses = ("count", "total") if counted else ("count", "total", "log_base")
+        finite = vectorize(lambda s: all_of(jnp.isfinite, [s._parts[name] for name in witnesses]), (made,))
         return made._spoilt_unless(finite & steady)
 
     def _suits_wide_batch(self, template: Algebra, groups: Groups) -> bool:
@@ -215,7 +219,8 @@ class Summarizer(NamedTuple):
 
         def at(best: Any) -> Array:
             free = groups.spread({name: best._parts[name] for name in family._free_names()})
-            terms = each(lambda member, free, x: member._with(**free)._log_prob(x), free, x)
+            alone = groups.side_by_side == 1
+            terms = each(lambda member, free, x: member._with(**free)._log_prob(x), free, x, tiled=alone)
             # Rounding can leave that member short of the peak, as with a chance near 1.
             shortfall = vectorize(Statistics._log_kernel, (made, best))
             return groups.sum(weights * jnp.where(jnp.isinf(terms) & (weights == 0), 0, terms)) - shortfall

@@ -3,11 +3,12 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from expfam.core import domains
 from expfam.core.distribution import Distribution
-from expfam.core.errors import bad_value, failed
+from expfam.core.errors import bad_value, is_traced
 from expfam.core.parameters import parameter
 from expfam.numerics.elementary import log
 
@@ -24,9 +25,11 @@ class Uniform(Distribution):
 
     def __init__(self, low: Any = 0.0, high: Any = 1.0) -> None:
         super().__init__(low, high)
-        ordered = self.low < self.high
-        if failed(~jnp.all(ordered)):
-            raise bad_value("high", self.high, ordered, "above low")
+
+    def _check_together(self) -> None:
+        low, high = self._parts["low"], self._parts["high"]
+        if not is_traced(ordered := low < high) and not np.all(ordered):
+            raise bad_value("high", high, ordered, "above low")
 
     @property
     def support(self) -> domains.Domain:  # type: ignore[override]

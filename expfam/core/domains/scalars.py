@@ -19,6 +19,19 @@ def _is(bound: Any, value: float) -> bool:
     return isinstance(bound, int | float) and bound == value
 
 
+def _below(x: Any, bound: Any) -> Any:
+    """x < bound. LLVM turns a comparison with ∞ into bit tests, which slow a simple density by a third."""
+    if _is(bound, math.inf) and isinstance(x, Array):
+        return x <= jnp.finfo(jnp.result_type(x, float)).max
+    return x < bound
+
+
+def _finite_within(x: Any, low: Any, high: Any) -> Any:
+    inside = _below(abs(x), math.inf)
+    inside = inside if _is(low, -math.inf) else inside & (x >= low)
+    return inside if _is(high, math.inf) else inside & (x <= high)
+
+
 def _show(bound: Any) -> str:
     return f"{bound:g}" if np.ndim(bound) == 0 and not isinstance(bound, jax.core.Tracer) else "its bound"
 
@@ -34,11 +47,13 @@ class Interval(Domain):
         return not (_is(self.low, -math.inf) and _is(self.high, math.inf))
 
     def contains(self, x: Any) -> Any:
+        if not (self.logarithmic or any(self.closed)):
+            return _below(abs(x), math.inf)
         above = x >= self.low if self.closed[0] else x > self.low
-        return above & (x <= self.high if self.closed[1] else x < self.high)
+        return above & (x <= self.high if self.closed[1] else _below(x, self.high))
 
     def covers(self, x: Any) -> Any:
-        return (x >= self.low) & (x <= self.high) & (abs(x) < math.inf)
+        return _finite_within(x, self.low, self.high)
 
     def from_free(self, u: Array, shape: Shape) -> Array:
         u = u.reshape(shape)
@@ -70,7 +85,7 @@ class Circle(Domain):
         self.low, self.high = centre - math.pi, centre + math.pi
 
     def contains(self, x: Any) -> Any:
-        return abs(x) < math.inf
+        return _below(abs(x), math.inf)
 
     def from_free(self, u: Array, shape: Shape) -> Array:
         return u.reshape(shape)
@@ -89,8 +104,7 @@ class Integers(Domain):
     discrete = True
 
     def contains(self, x: Any) -> Any:
-        whole = (x == namespace(x).floor(x)) & (abs(x) < math.inf)
-        return (x >= self.low) & (x <= self.high) & whole
+        return _finite_within(x, self.low, self.high) & (x == namespace(x).floor(x))
 
     def example(self, shape: Shape) -> Array:
         return jnp.broadcast_to(jnp.clip(0.0, self.low, self.high), shape)
