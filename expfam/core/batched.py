@@ -179,13 +179,18 @@ def take(tree: Any, shape: Shape, index: Any) -> Any:
 
 
 def vectorize(
-    function: Callable[..., Any], arguments: Sequence[Any], event_ranks: Sequence[Any] = (), *, tiled: bool = False
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    event_ranks: Sequence[Any] = (),
+    *,
+    tiled: bool = False,
+    start: int = 0,
 ) -> Any:
     """Map `function` over the broadcast batch of its arguments, without copying what the batch shares.
 
     A `Batched` argument knows its batch axes. For any other, `event_ranks` gives the number of trailing axes
     that are not batch axes, for all its leaves or for each; the default is none. With `tiled`, which is for the
-    outermost call, a long batch may be run in tiles.
+    outermost call, a long batch may be run in tiles. The batch axes of arrays begin at `start`; the result's lead.
     """
     ranks: list[int] = []
     for position, argument in enumerate(arguments):
@@ -197,7 +202,7 @@ def vectorize(
             events = [events] * len(leaves) if isinstance(events, int) else jax.tree.leaves(events)
             ranks += [jnp.ndim(leaf) - own for leaf, own in zip(leaves, events, strict=True)]
     leaves, structure = jax.tree.flatten(tuple(arguments))
-    shapes = [jnp.shape(leaf)[:rank] for leaf, rank in zip(leaves, ranks, strict=True)]
+    shapes = [jnp.shape(leaf)[start:rank] for leaf, rank in zip(leaves, ranks, strict=True)]
     shape = broadcast_shapes((), *dict.fromkeys(shapes))
 
     def mapped(*leaves: Any) -> Any:
@@ -207,22 +212,22 @@ def vectorize(
     aligned = [(1,) * (len(shape) - len(own)) + own for own in shapes]
     for axis in reversed(range(len(shape))):
         if shape[axis] != 1:
-            mapped = jax.vmap(mapped, tuple(None if own[axis] == 1 else 0 for own in aligned))
+            mapped = jax.vmap(mapped, tuple(None if own[axis] == 1 else start for own in aligned))
 
     def whole(*leaves: Any) -> Any:
         squeezed = [
-            jnp.squeeze(leaf, _ones(own)) if 1 in own else leaf for leaf, own in zip(leaves, shapes, strict=True)
+            jnp.squeeze(leaf, _ones(own, start)) if 1 in own else leaf for leaf, own in zip(leaves, shapes, strict=True)
         ]
         first = next((axis for axis, size in enumerate(shape) if size != 1), None)
         long = [first is not None and own[first] != 1 for own in aligned]
         result = within_memory(mapped, squeezed, long) if tiled else mapped(*squeezed)
         return jax.tree.map(lambda leaf: jnp.expand_dims(leaf, _ones(shape)), result) if 1 in shape else result
 
-    return call_sharded(whole, leaves, [range(rank) for rank in ranks], len(shape))
+    return call_sharded(whole, leaves, [range(start, rank) for rank in ranks], len(shape))
 
 
-def _ones(shape: Shape) -> list[int]:
-    return [axis for axis, size in enumerate(shape) if size == 1]
+def _ones(shape: Shape, start: int = 0) -> list[int]:
+    return [axis for axis, size in enumerate(shape, start) if size == 1]
 
 
 def _alike(items: Sequence[T]) -> Sequence[T]:

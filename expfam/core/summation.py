@@ -199,9 +199,8 @@ def _summarize(plan: _Plan, window: Array | None, columns: dict[str, Any], fixed
         placed = summary._parts["count"][-1] == 0 if unweighted else jnp.all(checks["groups"] | ~visible)
         return spoil(jax.tree.map(lambda leaf: leaf[:count], summary), placed)
 
-    rows_last = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, batch_rank), (columns, fixed))
-    fixed_ranks = jax.tree.map(lambda leaf: leaf.ndim - batch_rank, fixed)
-    summary = vectorize(one, rows_last, ({name: ranks[name] + 1 for name in columns}, fixed_ranks))
+    fixed_ranks = jax.tree.map(lambda leaf: leaf.ndim - batch_rank - 1, fixed)
+    summary = vectorize(one, (columns, fixed), (ranks, fixed_ranks), start=1)
     return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, batch_rank, 0), summary) if plan.num_groups else summary
 
 

@@ -49,12 +49,12 @@ def diagonal(matrix: Array) -> Array:
     return closed(entries.diagonal()) if entries is not matrix else jnp.diagonal(matrix, axis1=-2, axis2=-1)
 
 
-def upper_where_needed(needed: Array, careful: Any, usual: Array) -> Array:
+def upper_where_needed(needed: Array, careful: Any, usual: Array, *rows: Any) -> Array:
     """`where_needed` for upper triangular matrices, which pass through the branch entry by entry."""
     entries = opened(usual)
     if entries is usual:
-        return where_needed(needed[..., None, None], careful, usual)
+        return where_needed(needed[..., None, None], careful, usual, *rows)
     upper = np.triu_indices(len(usual))
-    chosen = where_needed(needed, lambda: list(opened(careful())[upper]), list(entries[upper]))
+    chosen = where_needed(needed, lambda *rows: list(opened(careful(*rows))[upper]), list(entries[upper]), *rows)
     entries[upper] = _from_list(chosen, (len(chosen),))
     return closed(entries)

@@ -25,10 +25,10 @@ def gram_of(rows: Array) -> Array:
     return linalg.matmul(rows.T, rows)
 
 
-def upper_factor(gram: Array, by_qr: Callable[[], Array], sizes: Array | None = None) -> Array:
+def upper_factor(gram: Array, by_qr: Callable[..., Array], sizes: Array | None = None, rows: tuple = ()) -> Array:
     """The upper R with RᵀR = gram, without derivatives. Leading axes are groups.
 
-    Cholesky's method is many times as fast as `by_qr`, and is used where it keeps its digits. `sizes` are the
+    Cholesky's method is many times as fast as `by_qr(*rows)`, and is used where it keeps its digits. `sizes` are the
     sums of squares whose rounding the Gram matrix carries, if they exceed its diagonal.
     """
     gram = stop_gradient(gram)
@@ -37,7 +37,7 @@ def upper_factor(gram: Array, by_qr: Callable[[], Array], sizes: Array | None = 
     # The least eigenvalue of a correlation matrix is at least its determinant over e.
     determinant = jnp.prod(diagonal(lower) ** 2 / sizes, -1)
     accurate = determinant * _CHOLESKY_ERROR > jnp.finfo(gram.dtype).eps
-    return upper_where_needed(~accurate, by_qr, transposed(lower))
+    return upper_where_needed(~accurate, by_qr, transposed(lower), *rows)
 
 
 def triangularize(*blocks: Array) -> Array:

@@ -47,51 +47,62 @@ class Layout(NamedTuple):
     def __call__(self, columns: dict[str, Array], weights: Array, groups: Groups, fixed: Any) -> "RegressionStatistics":
         scale = columns.get("scale", groups.spread(fixed).get("scale"))
 
-        def visible(columns: dict[str, Array], weights: Array, scale: Array | None) -> tuple[Array, Array]:
-            """The rows of [X y] and their precisions. Not even a gradient sees a hidden row."""
-            x, y, hidden = columns["X"], columns["y"], weights < 0
-            rows = jnp.where(hidden[:, None], 0, jnp.concatenate([x, y.reshape(len(y), -1)], 1))
-            return rows, jnp.where(hidden, 0, weights) / (1 if scale is None else jnp.where(hidden, 1, scale) ** 2)
+        data = columns["X"], columns["y"], weights, scale
 
-        def by_qr() -> Array:
-            rows, precisions = visible(*stop_gradient((columns, weights, scale)))
-            rows *= jnp.sqrt(precisions)[:, None]
+        def by_qr(*data: Any) -> Array:
+            blocks, precisions = _visible(*stop_gradient(data))
+            rows = jnp.column_stack(blocks) * jnp.sqrt(precisions)[:, None]
             return qr.triangularize_groups(rows, groups) if groups.shape else qr.triangularize(rows)
 
         counts = jnp.where(weights < 0, 0, weights)
         logs = jnp.zeros_like(counts) if scale is None else counts * log(jnp.where(weights < 0, 1, scale))
         count, log_scale = groups.sum((counts, logs))
-        gram = _gram(*visible(columns, weights, scale), groups)
+        gram = _gram(*_visible(*data), groups)
         sizes = diagonal(gram)
-        factor = qr.upper_factor(gram, by_qr) if groups.shape or len(weights) >= self.columns else by_qr()
+        if groups.shape:
+            factor = qr.upper_factor(gram, lambda: by_qr(*data))
+        else:
+            factor = qr.upper_factor(gram, by_qr, rows=data) if len(weights) >= self.columns else by_qr(*data)
         count = spoil(count, jnp.isfinite(sizes.sum(-1) + log_scale))
         parts = {"count": count, "log_scale": log_scale, "gram": gram, "factor": factor}
         return RegressionStatistics._assemble(parts | {"removed": jnp.zeros_like(sizes)}, self)
 
 
-def _gram(rows: Array, precisions: Array, groups: Groups) -> Array:
+def _visible(x: Array, y: Array, weights: Array, scale: Array | None) -> tuple[list[Array], Array]:
+    """X and y, and their rows' precisions. Not even a gradient sees a hidden row."""
+    hidden = weights < 0
+    blocks = [jnp.where(hidden[:, None] if block.ndim > 1 else hidden, 0, block) for block in (x, y)]
+    return blocks, jnp.where(hidden, 0, weights) / (1 if scale is None else jnp.where(hidden, 1, scale) ** 2)
+
+
+def _gram(blocks: list[Array], precisions: Array, groups: Groups) -> Array:
+    rows = jnp.column_stack(blocks)
     if rows.shape[1] > _NARROW:
         if not groups.shape:
             return scatter.outer_sum(rows, precisions)
         return scatter.grouped_outer_sum(rows, precisions, jnp.broadcast_to(groups.codes, len(rows)), *groups.shape)
     if groups.shape:
         return groups.sum(precisions[:, None, None] * (rows[:, :, None] * rows[:, None, :]))
-    return _narrow_gram(rows, precisions)
+    return _narrow_gram(blocks, precisions)
 
 
 @jax.custom_jvp
-def _narrow_gram(rows: Array, precisions: Array) -> Array:
+def _narrow_gram(blocks: list[Array], precisions: Array) -> Array:
     """All the sums in one loop over the rows: for a batch, several times as fast as a matrix product for each."""
-    index = range(rows.shape[1])
+    # Under `vmap`, giving a vector a second axis would transpose it.
+    columns = [column for block in blocks for column in (jnp.unstack(block, axis=1) if block.ndim > 1 else [block])]
+    index = range(len(columns))
     pairs = [(i, j) for i in index for j in range(i + 1)]
-    terms = [precisions * rows[:, i] * rows[:, j] for i, j in pairs]
-    zeros = [jnp.zeros((), rows.dtype)] * len(pairs)
+    terms = [precisions * columns[i] * columns[j] for i, j in pairs]
+    zeros = [jnp.zeros((), precisions.dtype)] * len(pairs)
     sums = jax.lax.reduce(terms, zeros, lambda a, b: list(map(jnp.add, a, b)), (0,))
     entries = [sums[pairs.index((max(i, j), min(i, j)))][None] for i in index for j in index]
     return jnp.concatenate(entries).reshape(len(index), -1)
 
 
-_narrow_gram.defjvp(lambda primals, tangents: jax.jvp(scatter.outer_sum, primals, tangents))
+@_narrow_gram.defjvp
+def _narrow_gram_slope(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    return jax.jvp(lambda blocks, weights: scatter.outer_sum(jnp.column_stack(blocks), weights), primals, tangents)
 
 
 class RegressionStatistics(Summary):
