@@ -106,6 +106,7 @@ SOUND = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SOUND)
 def test_passes_a_sound_family(name):
     check_family(SOUND[name]())
@@ -197,6 +198,7 @@ MODELS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_passes_a_sound_model(name):
     check_conjugate(MODELS[name]())

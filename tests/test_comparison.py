@@ -91,6 +91,7 @@ def test_regressions_with_their_own_designs():
     assert_allclose(ef.compare(models).predictive(designs).mean(), after @ means)
 
 
+@pytest.mark.slow
 def test_a_mixture_of_conjugate_priors():
     start = ef.Conjugate(ef.Bernoulli, ef.Mixture(WEIGHTS, ef.Beta(A, B)))
     model, a, b = jax.lax.scan(lambda model, x: (model.observe(x), None), start, FLIPS)[0], A + 7, B + 3

@@ -51,6 +51,7 @@ def test_normal_pairs_and_their_gradients():
     close(by_scale * spread, -stats.norm.pdf(z) * z * scale / spread, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_heavy_tails():
     loc, scale = np.array([0.5, 1e6, -3.0]), np.array([2.0, 1.0, 1e-6])
     found = ef.prob_greater(ef.StudentT(1.0, loc, scale), ef.StudentT(1.0))
@@ -70,6 +71,7 @@ def test_a_narrow_spike_in_a_mixture_is_not_missed():
     close(found, weights @ stats.norm.cdf((loc - 1) / np.hypot(scale, 20)))
 
 
+@pytest.mark.slow
 def test_many_arms_along_an_axis():
     # The largest of Beta(aₖ, 1) is arm k with chance aₖ / Σa, and is Beta(Σa, 1).
     a = np.stack([np.geomspace(0.001, 1e4, 200), np.ones(200), np.geomspace(1e-4, 1e-2, 200)], 1)

@@ -55,6 +55,7 @@ def test_an_improper_prior_predicts_once_its_posterior_is_proper():
     assert_allclose([enough.map().loc, enough.map().scale], [3, X.std()])
 
 
+@pytest.mark.slow
 def test_jeffreys_prior_for_a_gammas_shape_and_rate():
     model = ef.Conjugate(ef.Gamma, JEFFREYS).update(X)
     # The prior is √(α ψ′(α) − 1) / β, and the rate integrates out by hand.

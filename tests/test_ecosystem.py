@@ -113,6 +113,7 @@ def test_a_distribution_as_a_networks_output():
     assert_allclose(network(trained, np.array([[-0.5], [0.5]])).mean(), 4 * np.exp([-0.5, 0.5]), rtol=0.08)
 
 
+@pytest.mark.slow
 def test_summaries_have_a_row_for_each_scalar():
     frame = (
         ef.Conjugate(ef.Categorical, ef.Dirichlet([1.0, 1.0, 2.0])).update([0]).summary(0.9, labels="abc").to_frame()

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
@@ -38,6 +39,7 @@ class Die(ef.ExponentialFamily):
         return x
 
 
+@pytest.mark.slow
 def test_a_continuous_family_at_any_location_and_scale():
     centre, width = np.array([0.0, 1e9, -3e-20, 1e30]), np.array([1.0, 100.0, 1e-22, 1e25])
     d, peer = Quartic(centre, width), stats.gennorm(4)
@@ -62,6 +64,7 @@ K = np.arange(110_000.0)[:, None]
 PMF = special.softmax(K * np.log(RATE) - DISPERSION * special.gammaln(K + 1), 0)
 
 
+@pytest.mark.slow
 def test_conway_maxwell_poisson_against_direct_sums():
     d, mean = ef.ConwayMaxwellPoisson(RATE, DISPERSION), (K * PMF).sum(0)
     assert_allclose(d.variance(), ((K - mean) ** 2 * PMF).sum(0), rtol=1e-8)
@@ -69,6 +72,7 @@ def test_conway_maxwell_poisson_against_direct_sums():
     assert_allclose(d.quantile(0.9), np.argmax(PMF.cumsum(0) >= 0.9, 0))
 
 
+@pytest.mark.slow
 def test_conway_maxwell_poisson_is_recovered_from_its_means():
     means = (K * PMF).sum(0), (special.gammaln(K + 1) * PMF).sum(0)
     found = ef.ConwayMaxwellPoisson.from_mean_parameters(tuple(mean[[0, 1, 2, 4]] for mean in means))

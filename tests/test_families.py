@@ -4,6 +4,7 @@ import inspect
 
 import jax
 import numpy as np
+import pytest
 
 import expfam as ef
 from expfam.testing.comparing import on_host, rows
@@ -22,6 +23,7 @@ def test_every_exported_distribution_is_in_the_registry():
     assert families - {"ExponentialFamily"} == set(FAMILIES)
 
 
+@pytest.mark.slow
 @each("law", LAWS)
 def test_passes_the_checker(law):
     ef.testing.check_family(law.make(law.draw(np.random.default_rng(0), (BATCH,))))
@@ -43,6 +45,7 @@ def test_agrees_with_its_reference(law):
         close(member.quantile(LEVELS), x, rtol=1e-8)
 
 
+@pytest.mark.slow
 @each("law", FAMILIES)
 def test_moments_kl_and_fits_need_no_shortcut(law):
     rng, plain = np.random.default_rng(2), ef.testing.without_shortcuts(law.cls)

@@ -52,6 +52,7 @@ def test_fixed_parameters_and_derivatives():
     assert_allclose(gradient, 2 * EFFECTS / 8, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_beta_binomial_peaks_plateaus_and_failures_side_by_side():
     rng = np.random.default_rng(0)
     n = np.array([50, 10**9, 50, 50, 1, 0])[:, None] * np.ones(40, int)
@@ -78,6 +79,7 @@ def test_many_groups_are_summed_in_blocks():
     assert_allclose([tuned.loc, tuned.scale], [y.mean(), np.sqrt(y.var() - 1)], rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_ridge_strength_and_noise():
     rng = np.random.default_rng(2)
     x = rng.normal(size=(30, 7))
@@ -127,6 +129,7 @@ def brute_force():
     return loc[:, None], scale[:, None], special.softmax(logs), special.logsumexp(logs)
 
 
+@pytest.mark.slow
 def test_the_schools_in_full():
     result, (loc, scale, weights, log_evidence) = ef.hierarchical(schools(), half_cauchy), brute_force()
     assert_allclose(result.log_evidence(), log_evidence, atol=1e-7, rtol=0)

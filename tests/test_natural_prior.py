@@ -34,6 +34,7 @@ def test_normalizer_evidence_and_predictive_match_the_named_pair(counts):
     assert_allclose(counts.map().rate, (1.5 * NU + 9) / (NU + 5.5))
 
 
+@pytest.mark.slow
 def test_the_predictive_is_negative_binomial_far_into_its_tail(counts):
     peer, predictive = stats.nbinom(1.5 * NU + 9, (NU + 5.5) / (NU + 7.5)), counts.predictive(exposure=2.0)
     x = np.array([[0], [3], [200]])
@@ -73,6 +74,7 @@ def test_the_evidence_is_differentiable_under_jit():
     assert_allclose(slopes, [special.digamma(5) - special.digamma(3) + np.log(4 / 7), 3 / 4 - 5 / 7], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_gaussian_far_from_zero_matches_the_normal_gamma():
     x = 1e9 + np.array([[0.5], [-1.0], [3.0]])
     model = ef.Conjugate(ef.Normal, ef.NaturalPrior.around(ef.Normal(1e9, 2.0), NU)).update(x)
@@ -81,6 +83,7 @@ def test_a_gaussian_far_from_zero_matches_the_normal_gamma():
     assert_allclose(model.log_evidence(), named.log_evidence(), rtol=0, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_gamma_with_both_parameters_unknown():
     a, model = np.exp(np.linspace(-25, 7, 200_001))[:, None], ef.NaturalPrior.around(ef.Gamma(3.0, 0.05), NU)
     logs, total = NU * (special.digamma(3) - np.log(0.05)), NU * 60
@@ -97,6 +100,7 @@ def test_a_large_batch_takes_the_quick_rule_only_where_it_suffices(least):
     assert_allclose(model.log_normalizer(), poisson_normalizer(10.0, tau), rtol=0, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_redundant_statistics_in_twenty_dimensions_are_integrated_in_minimal_theta():
     tau = np.linspace(1.0, 4.0, 21)
     model = ef.Conjugate(ef.Categorical, ef.NaturalPrior(tau.sum(), tau))
@@ -113,6 +117,7 @@ def test_a_base_measure_may_make_the_prior_proper_or_improper():
     assert_allclose(model.update([[2.0]]).log_normalizer(), want, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_law_over_one_parameter():
     prior = ef.NaturalPrior.over("probs", ef.Gamma(2.0, 1.0))  # restricted to (0, 1)
     model = ef.Conjugate(ef.Binomial, prior).update([3, 1], total_count=[4, 5])

@@ -120,6 +120,7 @@ def test_removing_from_fewer_rows_than_columns_keeps_the_digits():
         close(model.log_evidence(), student_evidence(rows[:1, :2], rows[:1, 2]))
 
 
+@pytest.mark.slow
 def test_expectation():
     model = UNKNOWN.update(X, y)
     precision = PRECISION + X.T @ X
@@ -299,3 +300,12 @@ def test_matrix_law_and_its_marginal():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_one_nearly_collinear_regression_among_others_under_nested_batches():
+    rng = np.random.default_rng(2)
+    design, values = rng.normal(size=(4, 12, 2, 3, 2)), rng.normal(size=(12, 2, 3))
+    design[1, :, 0, 2] += 1e6
+    found = jax.vmap(lambda X: REFERENCE.update(X, values).posterior.loc)(design)
+    for outer, i, j in np.ndindex(4, 2, 3):
+        close(found[outer, i, j], np.linalg.lstsq(design[outer, :, i, j], values[:, i, j])[0], rtol=1e-7)

@@ -279,6 +279,7 @@ def test_logarithmic_tails():
     agree(ef.Logarithmic(p).survival(x), survival, cases, 1e-7)
 
 
+@pytest.mark.slow
 def test_a_tail_that_outlasts_the_floats():
     """With one success, P(X > x) is the mean of (1 − p)ˣ⁺¹. With β = 1 too, far masses are a power law."""
 

@@ -12,6 +12,7 @@ def row(law):
     return [law.mean(), law.std(), *law.interval(0.95)]
 
 
+@pytest.mark.slow
 def test_a_natural_prior_is_summarised_in_the_likelihoods_parameters():
     table = ef.Conjugate(ef.Poisson, ef.NaturalPrior(1.0, 2.0)).observe([3, 9]).summary(labels="ab").to_frame()
     assert list(table.index) == ["rate a", "rate b"]

@@ -84,6 +84,13 @@ def widen(tree: Any) -> Any:
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, like(jnp.result_type(float), leaf)), tree)
 
 
+def wide_codes(codes: Any) -> Any:
+    """Codes or indices, widened if they are unsigned or so narrow that a bound on them would wrap round."""
+    if codes.dtype.kind != "u" and codes.dtype.itemsize >= 4:
+        return codes
+    return codes.astype(float if jnp.issubdtype(codes.dtype, jnp.floating) else int)
+
+
 def narrow(tree: Any, dtype: Any) -> Any:
     """The floating-point leaves of an answer in `dtype`, if one was stated."""
     if dtype is None:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from expfam.core.arrays import as_array, namespace, shape_of
+from expfam.core.arrays import as_array, namespace, shape_of, wide_codes
 from expfam.core.errors import spoil
 from expfam.core.sharding import call_sharded
 from expfam.numerics.tiling import within_memory
@@ -130,7 +130,7 @@ def spread(tree: Any, rank: int, shape: Shape, *, share: bool = True) -> Any:
         made = _broadcast_each([leaves[position] for position in on_device], tuple(on_device.values()))
         for position, leaf in zip(on_device, made, strict=True):
             leaves[position] = leaf
-    return structure.unflatten(leaves)
+    return jax.tree.unflatten(structure, leaves)
 
 
 @functools.partial(jax.jit, static_argnums=1, inline=True)
@@ -145,6 +145,7 @@ def batch_index(shape: Shape, index: Any) -> tuple[tuple, Any]:
         np.asarray(entry) if isinstance(entry, list) or hasattr(entry, "to_numpy") else entry
         for entry in (index if isinstance(index, tuple) else (index,))
     ]
+    entries = [wide_codes(e) if isinstance(e, Array | np.ndarray) and e.dtype.kind in "iu" else e for e in entries]
     traced = [isinstance(entry, jax.core.Tracer) for entry in entries]
     stand_ins = tuple(np.zeros(e.shape, int) if t else e for e, t in zip(entries, traced, strict=True))
     np.broadcast_to(False, shape)[stand_ins]  # NumPy raises the IndexError that JAX would not

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 from typing import Any
 
 import jax
@@ -238,7 +239,7 @@ def as_values(x: Any, rank: Any, event_shape: Any = None, name: str = "x") -> An
 
 
 def as_shape(shape: int | Shape) -> Shape:
-    return (int(shape),) if isinstance(shape, int | np.integer) else tuple(shape)
+    return (int(shape),) if isinstance(shape, int | np.integer) else tuple(map(operator.index, shape))
 
 
 def as_mass(value: Any, name: str) -> Any:

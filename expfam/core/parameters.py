@@ -166,7 +166,8 @@ def _check_on_host(keywords: tuple[tuple[str, Parameter], ...], values: list[Any
 
 def _own_copies(parameters: list[Parameter], values: list[Any], shape: Shape) -> dict[str, Any]:
     """The leaves of NumPy values, broadcast into copies that the caller cannot change."""
-    parts, large = {}, {}
+    parts: dict[str, Any] = {}
+    large: dict[str, Any] = {}
     for declared, value in zip(parameters, values, strict=True):
         wanted, held = spread_shape(value, value.ndim - declared.rank, shape), declared.form.hold(value)
         allocate, kept = (np.empty, parts) if math.prod(wanted) < HOST_SIZE else (aligned_empty, large)
@@ -174,7 +175,7 @@ def _own_copies(parameters: list[Parameter], values: list[Any], shape: Shape) ->
         copies = [allocate(wanted, leaf.dtype) for leaf in leaves]
         for copy, leaf in zip(copies, leaves, strict=True):
             copy[...] = leaf
-        parts[declared.name] = kept[declared.name] = structure.unflatten(copies)
+        parts[declared.name] = kept[declared.name] = jax.tree.unflatten(structure, copies)
     return parts | jax.device_put(large) if large else parts
 
 

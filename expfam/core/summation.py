@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from expfam.core.arrays import aligned_empty, shape_of, widen
+from expfam.core.arrays import aligned_empty, shape_of, wide_codes, widen
 from expfam.core.batched import HOST_SIZE, Shape, vectorize
 from expfam.core.data import Rows, on_host
 from expfam.core.domains import integers, nonnegative
@@ -164,7 +164,7 @@ def _row_checks(plan: _Plan, row: dict[str, Array]) -> dict[tuple[str, str], Arr
         checks["weights", "finite and not negative"] = nonnegative.contains(row["weights"])
     if plan.num_groups is not None:
         codes = integers(0, plan.num_groups - 1)
-        checks["groups", f"{codes}, as num_groups is {plan.num_groups}"] = codes.contains(row["groups"])
+        checks["groups", f"{codes}, as num_groups is {plan.num_groups}"] = codes.contains(wide_codes(row["groups"]))
     return checks
 
 

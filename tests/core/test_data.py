@@ -164,3 +164,22 @@ def test_chunks_carry_their_own_options():
     assert_array_equal(model.posterior.beta, [10, 19])
     with pytest.raises(ValueError, match="num_groups"):
         COIN.update(iter([{"x": [1], "groups": [0]}]))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.float16])
+def test_group_codes_narrower_than_the_number_of_groups(dtype):
+    counts = COIN.update([1, 0, 1], groups=np.array([0, 100, 100], dtype), num_groups=300).statistics.count
+    assert_array_equal(counts, np.bincount([0, 100, 100], minlength=300))
+
+
+@pytest.mark.parametrize("options", [{}, {"groups": [0, 0]}, {"weights": [1.0, 2.0]}])
+def test_events_without_exposure_are_refused_even_if_no_evidence_is_read(options):
+    model = ef.Conjugate(ef.Poisson, ef.Gamma(1.0, 1.0), batch_shape=(1,) if "groups" in options else ())
+
+    def shape(x):
+        return model.update(x, exposure=[1.0, 0.0], **options).posterior.concentration
+
+    assert jax.jit(shape)(np.array([3.0, 0.0])) == 4
+    assert np.isnan(jax.jit(shape)(np.array([3.0, 2.0])))
+    with pytest.raises(ValueError, match=r"x\[1\] is 2"):
+        shape([3, 2])

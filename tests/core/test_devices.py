@@ -5,6 +5,8 @@ import socket
 import subprocess
 import sys
 
+import pytest
+
 SETUP = """
 import re, sys
 import jax, numpy as np
@@ -60,6 +62,7 @@ def finish(*processes):
             process.kill()
 
 
+@pytest.mark.slow
 def test_only_statistics_cross_between_devices():
     assert finish(launch(DEVICES, 4)) == [0]
 

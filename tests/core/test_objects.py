@@ -172,3 +172,10 @@ np.testing.assert_allclose(answers, wanted, rtol=1e-3)
 """
     environment = os.environ | {"JAX_ENABLE_X64": "0"}
     subprocess.run([sys.executable, "-W", "error", "-c", program], env=environment, check=True)
+
+
+@pytest.mark.parametrize("index", [np.int8([100, -1]), np.uint8([100, 200]), np.uint32([0, 299])])
+def test_indices_narrower_than_the_batch(index):
+    rates = np.arange(300.0)
+    for take in (lambda i: ef.Poisson(jnp.asarray(rates))[i].rate, jax.jit(lambda i: ef.Poisson(rates)[i].rate)):
+        assert_array_equal(take(index), rates[index])

@@ -135,6 +135,7 @@ def test_two_modes(a, b):
     assert_allclose(abs(mode), np.roots([-4, 0, 2 * a, b]).real.max(), rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_divergence_shows():
     for a, low, high in [(1, 1, INF), (0.5, 1, INF), (1, 0, 1), (2, 0, 1), (0, 0, INF), (np.nan, 0, 1)]:
         assert continuous(power, a, 0, low, high)[1] > 1e-2
@@ -145,6 +146,7 @@ def test_divergence_shows():
     assert continuous(student, 1, 1, -INF, INF)[2][1] > 1e-2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "a", "b", "peer", "x"),
     [

@@ -5,6 +5,7 @@ import itertools
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
@@ -134,11 +135,13 @@ def test_von_mises_prior_over_one_turn():
     )
 
 
+@pytest.mark.slow
 def test_dirichlet_prior_in_three_dimensions():
     logs = mean_logs(np.array([[0.1, 0.1, 5], [2, 30, 30]]))
     check(*integrals(dirichlet_prior, 3, np.ones(2), logs), list(map(dirichlet_normaliser, logs)))
 
 
+@pytest.mark.slow
 def test_dirichlet_prior_in_twenty_dimensions():
     logs = mean_logs(np.repeat([[0.1, 0.5], [1, 3], [10, 10]], 10, 1))
     check(*integrals(dirichlet_prior, 20, np.ones(3), logs), list(map(dirichlet_normaliser, logs)), 1e-2)
