@@ -66,6 +66,8 @@ class Comparison:
     >>> result = ef.compare({name: ef.Conjugate(ef.Bernoulli, prior).update([1]) for name, prior in priors.items()})
     >>> print(result.best, f"{result.probabilities['even']:.1f} {result.log_bayes_factor('hopeful', 'even'):.4f}")
     hopeful 0.4 0.4055
+    >>> print(f"{result.predictive().prob(1):.4f}")
+    0.7467
     """
 
     _models: tuple[Any, ...]

@@ -120,7 +120,15 @@ class _Integrated(Batched):
 
 
 class Hierarchy(_Integrated):
-    """What `hierarchical` gives: a pytree whose `batch_shape` is the model's without the axis of groups."""
+    """What `hierarchical` gives: a pytree whose `batch_shape` is the model's without the axis of groups.
+
+    >>> schools = ef.Conjugate(ef.Normal, ef.Normal(0.0, 1.0)).observe([2.0, -1.0, 4.0], scale=1.0)
+    >>> result = ef.hierarchical(schools, lambda prior: ef.Normal(0.0, 5.0).log_prob(prior.loc), fixed="scale")
+    >>> print(f"{result.expectation(lambda prior: prior.loc):.4f} {result.new_group().mean():.4f}")
+    1.6234 1.6234
+    >>> print(result.predictive(scale=1.0).mean().round(4))
+    [1.8117 0.3117 2.8117]
+    """
 
     @property
     def error(self) -> Array:
