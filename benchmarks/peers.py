@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
 
 from benchmarks.harness import jitted, peer
 
@@ -27,7 +26,7 @@ def in_torch(function: Callable[..., Any], *arguments: Any) -> dict[str, Callabl
         return {}
     torch.distributions.Distribution.set_default_validate_args(False)
     on_gpu = jax.default_backend() == "gpu"
-    tensors = [torch.as_tensor(np.array(argument), device="cuda" if on_gpu else "cpu") for argument in arguments]
+    tensors = [torch.from_dlpack(argument).clone() for argument in jax.device_put(arguments)]
 
     def run() -> Any:
         result = function(torch.distributions, *tensors)
