@@ -26,9 +26,7 @@ def pytest_configure(config):
         # Compiling is nearly all of the suite's time.
         jax.config.update("jax_disable_most_optimizations", True)
         jax.config.update("jax_traceback_in_locations_limit", 0)
-        flags = " --xla_cpu_parallel_codegen_split_count=1"
-        flags += " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
-        os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + flags
+        os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_cpu_parallel_codegen_split_count=1"
 
 
 @pytest.fixture(autouse=True)

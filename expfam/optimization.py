@@ -1,19 +1,19 @@
 """Natural gradients, as an optax transformation."""
 
+__lazy_modules__ = ["optax"]
+
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from expfam.core.arrays import widen
 from expfam.core.batched import vectorize
 from expfam.core.family import ExponentialFamily
-
-if TYPE_CHECKING:
-    import optax
 
 
 def natural_gradient(
@@ -35,8 +35,6 @@ def natural_gradient(
     >>> print(optimizer.update(jnp.array([1.0, 1.0]), optimizer.init(u), u)[0].round(9))
     [-9.  -0.5]
     """
-    import optax
-
     if not (isinstance(family, type) and issubclass(family, ExponentialFamily)):
         raise TypeError(f"family must be an exponential family, such as ef.Normal, not {family!r}")
     if isinstance(damping, int | float) and not 0 <= damping < float("inf"):

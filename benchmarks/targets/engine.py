@@ -33,8 +33,7 @@ def workloads():
     peers = in_jax_peers(divergence, a, b, c, d) | in_torch(divergence, a, b, c, d)
     if efax:
         peers["efax"] = jitted(lambda a, b, c, d: beta_efax(a, b).kl_divergence(beta_efax(c, d)), a, b, c, d)
-    # JAX 0.10's betaln, which some peers call, is off by 1e-6.
-    yield from both_ways("KL between Betas, 1e6", lambda *v: divergence(ef, *v), (a, b, c, d), peers, 8, atol=1e-5)
+    yield from both_ways("KL between Betas, 1e6", lambda *v: divergence(ef, *v), (a, b, c, d), peers, 8)
 
     def evidence(a, b, n, k):
         return ef.Conjugate(ef.Binomial, ef.Beta(a, b)).observe(k, total_count=n).log_evidence()
@@ -43,7 +42,7 @@ def workloads():
     peers = in_jax_peers(lambda m, a, b, n, k: m.BetaBinomial(a, b, n).log_prob(k), *data, only=["NumPyro"])
     peers |= in_jax_peers(lambda m, a, b, n, k: m.BetaBinomial(n, a, b).log_prob(k), *data, only=["TFP"])
     peers |= {"SciPy": lambda: stats.betabinom.logpmf(successes, trials, a, b)} if stats else {}
-    yield from both_ways("Beta-binomial log evidence, 1e6", evidence, data, peers, 3, atol=1e-5)
+    yield from both_ways("Beta-binomial log evidence, 1e6", evidence, data, peers, 3)
 
     a, b = a[: 10**5], b[: 10**5]
     mean = tuple(map(np.asarray, ef.Gamma(a, b).mean_parameters()))

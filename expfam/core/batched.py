@@ -6,7 +6,7 @@ Every leaf starts with all the batch axes, so `vmap`, `scan` and indexing treat 
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,6 @@ from expfam.core.sharding import call_sharded
 from expfam.numerics.tiling import within_memory
 
 Shape = tuple[int, ...]
-T = TypeVar("T", bound="Batched")
 
 #: A vector or matrix that a batch shares keeps axes of size 1 if its copies would hold more numbers than this.
 SHARING_THRESHOLD = 2**20
@@ -231,7 +230,7 @@ def _ones(shape: Shape, start: int = 0) -> list[int]:
     return [axis for axis, size in enumerate(shape, start) if size == 1]
 
 
-def _alike(items: Sequence[T]) -> Sequence[T]:
+def _alike[T: Batched](items: Sequence[T]) -> Sequence[T]:
     items = type(items[0])._reconciled(items) if len({type(item) for item in items}) == 1 else items
     if len({jax.tree.structure(item) for item in items}) > 1:
         kinds = " and ".join(dict.fromkeys(type(item).__name__ for item in items))
@@ -239,7 +238,7 @@ def _alike(items: Sequence[T]) -> Sequence[T]:
     return items
 
 
-def concatenate(items: Sequence[T], axis: int = 0) -> T:
+def concatenate[T: Batched](items: Sequence[T], axis: int = 0) -> T:
     """Join distributions, statistics or models along a batch axis. One with no batch counts as a batch of one.
 
     >>> ef.concatenate([ef.Beta([1.0, 2.0], 1.0), ef.Beta(3.0, 4.0)])
@@ -256,7 +255,7 @@ def concatenate(items: Sequence[T], axis: int = 0) -> T:
     return jax.tree.map(lambda *leaves: jnp.concatenate(leaves, axis), *_alike(full))
 
 
-def where(condition: Any, chosen: T, otherwise: T) -> T:
+def where[T: Batched](condition: Any, chosen: T, otherwise: T) -> T:
     """Choose between two distributions, statistics or models for each batch element.
 
     >>> ef.where([True, False], ef.Poisson(1.0), ef.Poisson(2.0)).rate
@@ -266,7 +265,7 @@ def where(condition: Any, chosen: T, otherwise: T) -> T:
 
 
 @jax.jit
-def _choose(condition: Array, chosen: T, otherwise: T) -> T:
+def _choose[T: Batched](condition: Array, chosen: T, otherwise: T) -> T:
     def one(flag: Array, a: T, b: T) -> T:
         return jax.tree.map(functools.partial(jnp.where, flag), a, b)
 

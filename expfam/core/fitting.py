@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Collection
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +15,8 @@ from expfam.core.errors import spoil
 from expfam.core.statistics import Statistics
 from expfam.numerics.newton import match_moments
 
-A = TypeVar("A", bound=Algebra)
 
-
-def match(member: A, mean: Any, known: Collection[str] = ()) -> A:
+def match[A: Algebra](member: A, mean: Any, known: Collection[str] = ()) -> A:
     """Maximise ⟨θ, mean⟩ − A(θ) over the parameters that are not known. Failure gives NaN."""
     known = [name for name in known if not member._parameters[name].known]
     if not member._free_names(known):
@@ -27,7 +25,7 @@ def match(member: A, mean: Any, known: Collection[str] = ()) -> A:
     return _checked(member, solve(member, mean, known) if found is None else found, known)
 
 
-def solve(member: A, mean: Any, known: Collection[str] = ()) -> A:
+def solve[A: Algebra](member: A, mean: Any, known: Collection[str] = ()) -> A:
     """`match` by damped Newton steps in the free coordinates."""
     target, unravel = ravel_pytree(mean)
     start = member._guess(jax.lax.stop_gradient(mean))._free(known)
@@ -41,7 +39,7 @@ def solve(member: A, mean: Any, known: Collection[str] = ()) -> A:
     return member._at_free(spoil(u, converged), known)
 
 
-def _checked(member: A, found: A, known: Collection[str] = ()) -> A:
+def _checked[A: Algebra](member: A, found: A, known: Collection[str] = ()) -> A:
     """The member with the free parameters of `found`, or with NaN if those are out of their domains."""
     free = {name: found._parts[name] for name in member._free_names(known)}
     return member._with(**spoil(free, member._assemble(free, member._static)._is_valid()))
@@ -55,7 +53,7 @@ def most_likely(statistics: Statistics) -> Any:
     return (found._shifted(origin) if statistics.family._has_pivot() else found)._with(**known)
 
 
-def at_natural(member: A, theta: Any) -> A:
+def at_natural[A: Algebra](member: A, theta: Any) -> A:
     """The member at θ: in closed form, or as the one whose mean is ∇A(θ). An impossible θ gives NaN."""
     found = member._from_natural(theta)
     if found is None:
@@ -66,7 +64,7 @@ def at_natural(member: A, theta: Any) -> A:
     return _checked(member, found)
 
 
-def tilted(member: A, change: Any) -> A:
+def tilted[A: Algebra](member: A, change: Any) -> A:
     """The member at θ + change."""
     found = member._tilted(change)
     return at_natural(member, jax.tree.map(jnp.add, member._natural(), change)) if found is None else found

@@ -1,9 +1,12 @@
 """Data that come as an iterable of chunks, and are summed in constant memory."""
 
+__lazy_modules__ = ["tqdm.auto"]
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from tqdm.auto import tqdm
 
 Step = Callable[[tuple, dict[str, Any], Any], Any]
 
@@ -15,11 +18,7 @@ def is_stream(x: Any) -> bool:
 
 
 def with_progress(items: Iterable, shown: bool, unit: str) -> Iterable:
-    if not shown:
-        return items
-    from tqdm.auto import tqdm  # it would slow every `import expfam`
-
-    return tqdm(items, unit=unit)
+    return tqdm(items, unit=unit) if shown else items
 
 
 def fold(step: Step, data: tuple, options: dict[str, Any], start: Any, arity: int = 1) -> Any:

@@ -1,5 +1,7 @@
 """A compiled training loop for any optax optimiser."""
 
+__lazy_modules__ = ["optax", "tqdm"]
+
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,7 +9,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
+from tqdm import tqdm
 
 from expfam.core.arrays import all_of
 from expfam.core.errors import FitError, failed, is_traced, spoil
@@ -46,8 +50,6 @@ def train(
     >>> print(ef.meta.train(lambda x: (x - 3) ** 2, 0.0, optax.lbfgs(), 5).value.round(6))
     3.0
     """
-    import optax
-
     if not (isinstance(steps, int | np.integer) and steps >= 1):
         raise ValueError(f"steps is {steps!r}, but must be a positive Python integer")
     if batch_size is not None:
@@ -69,8 +71,6 @@ def train(
 
 
 def _with_bar(run: Callable[..., Any], carry: Any, indices: np.ndarray) -> tuple[Any, Array]:
-    from tqdm import tqdm
-
     length, losses = -(-len(indices) // _REFRESHES), []
     with tqdm(total=len(indices), desc="training", unit=" steps") as bar:
         for start in range(0, len(indices), length):
@@ -92,8 +92,6 @@ def _run(
     carry: Any,
     indices: Array,
 ) -> tuple[Any, Array]:
-    import optax
-
     update = optax.with_extra_args_support(optimizer).update
 
     def step(carry: Any, index: Array) -> tuple[Any, Array]:

@@ -8,7 +8,7 @@ import jax
 from jax.extend.core import get_opaque_trace_state
 
 # XLA fills only half of an AVX-512 register unless asked, and special functions then take twice as long.
-# It is asked only where its answers were checked: JAX 0.10 then gets `arctan` wrong.
+# It is asked only of the release whose answers were checked, as others have miscompiled `arctan` with it.
 _WHOLE_REGISTERS = {"xla_cpu_prefer_vector_width": 512} if jax.__version_info__[:2] == (0, 12) else {}
 
 with jax.core.eval_context():

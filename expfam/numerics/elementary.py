@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -11,43 +10,18 @@ from jax.typing import ArrayLike
 
 from expfam.numerics.elementwise import elementwise, fusable, polynomial
 
-# XLA's float64 logarithms on a CPU are scalar libm calls in JAX 0.10, and vectorised in 0.12.
-_XLA_LOG_IS_SCALAR = jax.__version_info__ < (0, 12)
 _LOG_2 = math.log(2)
-_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
-_ATANH_TAIL = tuple(2 / k for k in range(3, 21, 2))  # (2 atanh(s) − 2s) / s³ in powers of s²
-
-
-def _log_from_bits(x: Array, x_minus_one: Array | None = None) -> Array:
-    """log x in float64, from x = 2ᵉ (1 + f) with 1 + f in [√½, √2) and log(1 + f) = 2 atanh(f / (2 + f))."""
-    exponent = (lax.bitcast_convert_type(x, np.int64) - _ROOT_HALF_BITS) >> 52
-    # A product keeps the derivative that a bit cast would lose, where `scan` drops the custom rule.
-    halves = (exponent >> 1, exponent - (exponent >> 1))
-    first, second = (lax.bitcast_convert_type((1023 - half) << 52, np.float64) for half in halves)
-    f = x * first * second - 1
-    if x_minus_one is not None:
-        f = lax.select(exponent == 0, x_minus_one, f)
-    s = fusable(f / (2 + f))
-    square = s * s
-    # AVX2 converts only 32-bit integers to floats.
-    whole = exponent.astype(np.int32).astype(np.float64) * _LOG_2
-    value = whole + (f - s * (f - square * polynomial(_ATANH_TAIL, square)))
-    return jnp.where(x > 0, jnp.where(x < np.inf, value, x), jnp.where(x == 0, -np.inf, np.nan))
 
 
 @elementwise(lambda x: 1 / x)
 def log(x: Array) -> Array:
-    """log x. In JAX 0.10, `jnp.log` is a scalar call in float64 on a CPU, which slows the loop around it."""
-    if _XLA_LOG_IS_SCALAR and x.dtype == np.float64:
-        return lax.platform_dependent(x, cpu=_log_from_bits, default=lax.log)
+    """log x, kept in the loop that uses it."""
     return fusable(lax.log(x))
 
 
 @elementwise(lambda x: 1 / (1 + x))
 def log1p(x: Array) -> Array:
-    """log(1 + x). In JAX 0.10, `jnp.log1p` is as slow as `jnp.log` and loses two digits near −0.4."""
-    if _XLA_LOG_IS_SCALAR and x.dtype == np.float64:
-        return lax.platform_dependent(x, cpu=lambda x: _log_from_bits(1 + x, x), default=lax.log1p)
+    """log(1 + x), kept in the loop that uses it."""
     return fusable(lax.log1p(x))
 
 
@@ -75,7 +49,7 @@ def softplus(x: Array) -> Array:
 
 @elementwise(lambda x: -_reciprocal_expm1(x))
 def log1mexp(x: Array) -> Array:
-    """log(1 − eˣ) for x ≤ 0. (`jax.nn.log1mexp` takes −x, and the slow logarithms.)"""
+    """log(1 − eˣ) for x ≤ 0. (`jax.nn.log1mexp` takes −x.)"""
     return jnp.where(x <= 0, -log1p(_reciprocal_expm1(x)), np.nan)
 
 

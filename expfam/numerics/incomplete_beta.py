@@ -37,7 +37,7 @@ def beta_tails(a: ArrayLike, b: ArrayLike, x: ArrayLike, y: ArrayLike | None = N
 def beta_quantile(a: ArrayLike, b: ArrayLike, p: ArrayLike, q: ArrayLike) -> tuple[Array, Array]:
     """The (x, 1 − x) with `beta_tails(a, b, x)` = (p, q), where p + q = 1. Arguments broadcast.
 
-    JAX has no inverse before 0.12, and none that keeps the digits of both x and 1 − x.
+    JAX has no inverse that keeps the digits of both x and 1 − x.
 
     >>> print("{:.6f} {:.6e}".format(*beta_quantile(2.0, 3.0, 1.0, 4e-60)))
     1.000000 1.000000e-20

@@ -33,7 +33,7 @@ def gamma_tails(a: ArrayLike, x: ArrayLike) -> tuple[Array, Array]:
 def gamma_quantile(a: ArrayLike, p: ArrayLike, q: ArrayLike) -> Array:
     """The x with `gamma_tails(a, x)` = (p, q), where p + q = 1. Arguments broadcast.
 
-    JAX has no inverse before 0.12, and none that takes the upper tail's mass as well.
+    JAX has no inverse that takes the upper tail's mass as well.
 
     >>> print(f"{gamma_quantile(2.0, 0.5, 0.5):.9f}")
     1.678346990

@@ -260,7 +260,7 @@ def digamma_difference(a: Array, d: Array) -> Array:
 
 @elementwise(lambda a, b: -digamma_difference(a, b), lambda a, b: -digamma_difference(b, a))
 def log_beta(a: Array, b: Array) -> Array:
-    """log B(a, b). JAX's `betaln` is slower, and in JAX 0.10 off by 1e-6 near (2, 8)."""
+    """log B(a, b). JAX's `betaln` is slower."""
     low, high = jnp.minimum(a, b), jnp.maximum(a, b)
     r_high, r = _reciprocal(high + 1), _reciprocal(a + b + 1)
     value = low * log((low + 1) * r) - (high + 0.5) * log1p(low * r_high)

@@ -16,8 +16,6 @@ from jax.extend.core import jaxprs_in_params
 
 from expfam.numerics import short
 
-# From JAX 0.12, a loop that does not divide evenly among the cores is not vectorised, and takes five times as long.
-_UNEVEN_IS_SLOW = jax.__version_info__ >= (0, 12)
 _ROW = 960  # it has many divisors
 _SHORTEST_SHARED = 8192  # below this, XLA leaves a loop to one core
 _CPU_NUMBERS = 2**18  # in one temporary of a tile: a few of them fit in the cache
@@ -27,11 +25,14 @@ _SWELLING = 16
 
 
 def evenly(function: Callable[..., Any], arguments: Sequence[Any], long: Sequence[bool]) -> Any:
-    """`function(*arguments)`, laid out so that the cores of a CPU take equal shares of each loop."""
+    """`function(*arguments)`, laid out so that the cores of a CPU take equal shares of each loop.
+
+    XLA does not vectorise a loop that divides unevenly among them, which then takes five times as long.
+    """
     length, cores = _length(arguments, long), os.cpu_count() or 1
     uneven = length >= _SHORTEST_SHARED and any(length % used for used in range(2, cores + 1))
     widest = max((math.prod(x.shape[1:]) for x in itertools.compress(arguments, long)), default=1)
-    if not (uneven and _UNEVEN_IS_SLOW and is_one_cpu() and widest <= short.LONGEST):
+    if not (uneven and is_one_cpu() and widest <= short.LONGEST):
         return function(*arguments)
     if widest > 1:  # rows of vectors cannot be gathered in a vectorised loop, so the remainder is compiled apart
         return _in_two(function, arguments, long, length - length % math.lcm(_ROW, cores))

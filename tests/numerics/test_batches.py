@@ -14,7 +14,6 @@ RNG = np.random.default_rng(0)
 
 @pytest.mark.parametrize("event", [(), (3,)])
 def test_an_uneven_batch_keeps_its_values_and_gradients(monkeypatch, event):
-    monkeypatch.setattr(tiling, "_UNEVEN_IS_SLOW", True)
     monkeypatch.setattr(tiling.os, "cpu_count", lambda: 4)
     x, seen = RNG.normal(size=(10_007, *event)), []
 
@@ -68,7 +67,6 @@ def test_a_mended_value_has_the_slope_of_whichever_form_gave_it():
 
 
 def test_the_slow_form_of_a_shortcut_does_not_swell_with_an_uneven_batch(monkeypatch):
-    monkeypatch.setattr(tiling, "_UNEVEN_IS_SLOW", True)
     monkeypatch.setattr(tiling.os, "cpu_count", lambda: 2)
     nodes, x = np.linspace(0, 1, 2000), np.ones(100_001)
     each = jax.vmap(lambda x: shortcut(jnp.sqrt, lambda x: jnp.sort(x * nodes)[7], x))

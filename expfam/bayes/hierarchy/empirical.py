@@ -1,14 +1,17 @@
 """Empirical Bayes: the shared prior under which the groups' data are most probable."""
 
+__lazy_modules__ = ["tqdm"]
+
 import functools
 import warnings
 from collections.abc import Collection
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from tqdm import tqdm
 
 from expfam.bayes.coordinatewise import Coordinatewise
 from expfam.bayes.hierarchy import search
@@ -20,8 +23,6 @@ from expfam.bayes.regression.model import LinearRegression
 from expfam.core.arrays import narrow
 from expfam.core.batched import spread
 from expfam.core.errors import FitError, at_index, failed, is_traced, spoil
-
-M = TypeVar("M", bound=Model)
 
 _REASONS = {
     Verdict.UNDETERMINED: "the data do not determine it: many priors give them the same evidence",
@@ -38,7 +39,7 @@ class PoolingWarning(UserWarning):
     """
 
 
-def empirical_bayes(
+def empirical_bayes[M: Model](
     model: M,
     fixed: str | Collection[str] = (),
     axis: int | None = None,
@@ -87,8 +88,6 @@ def empirical_bayes(
 
 
 def _with_bar(groups: Groups, state: Search) -> Search:
-    from tqdm import tqdm
-
     with tqdm(desc="empirical Bayes", unit=" rounds") as bar:
         for until in range(1, search.ROUNDS + 1):
             state = _advance(groups, state, until)

@@ -4,11 +4,14 @@ Each round takes the Hessian, and runs a few steps of L-BFGS in the coordinates 
 is a plateau at infinity: a direction is left alone once there is nothing more to gain along it.
 """
 
+__lazy_modules__ = ["optax"]
+
 import enum
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from expfam.bayes.hierarchy.groups import Groups
@@ -104,7 +107,6 @@ def _climb(
     groups: Groups, origin: Array, axes: Array, whitener: Array, value: Array, slope: Array, wanted: Array
 ) -> Array:
     """L-BFGS on z, where u = origin + axes (whitener × z), from z = 0, at which the value and slope are known."""
-    import optax
 
     def place(z: Array) -> Array:
         return origin + jnp.matmul(axes, whitener * z, precision="highest")
