@@ -37,7 +37,7 @@ def stack(tasks: Iterable[Any]) -> Tasks:
         if len({part.shape[:1] for part in own}) > 1 or not own[0].ndim:
             raise ValueError(f"tasks[{i}] has shapes {[part.shape for part in own]}, not one number of rows")
     lengths = np.array([len(own[0]) for own in parts])
-    mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
+    mask = np.arange(lengths.max(initial=1)) < lengths[:, None]
 
     def padded(*columns: np.ndarray) -> np.ndarray:
         longest = columns[lengths.argmax()]

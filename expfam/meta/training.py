@@ -65,7 +65,7 @@ def train(
         carry, losses = run(carry, indices)
     finite = all_of(jnp.isfinite, (carry[0], losses))
     if failed(~finite):
-        step = np.argmin(np.append(np.isfinite(losses), False))
+        step = np.argmin(np.append(jnp.isfinite(losses), False))
         raise FitError(f"training is not finite from step {step} on: check the data, or lower the step sizes")
     return Trained(spoil(carry[0], finite), losses)
 

@@ -28,7 +28,7 @@ def _generator(k: int) -> np.ndarray:
         candidates = rng.integers(2, _LATTICE, 32)
         factors = kernel[np.outer(candidates, steps) % _LATTICE]
         best = np.argmin(factors @ product)
-        chosen.append(candidates[best])
+        chosen.append(int(candidates[best]))
         product = product * factors[best]
     return np.array(chosen, np.int32)
 

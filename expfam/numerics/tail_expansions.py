@@ -160,7 +160,7 @@ def blockwise(f: Function) -> Function:
     return batched
 
 
-def widened(*values: ArrayLike) -> tuple[list[Array], Any]:
+def widened(*values: ArrayLike) -> tuple[Sequence[Array], Any]:
     """The values broadcast in the widest float there is, and the type that the result should have."""
     return jnp.broadcast_arrays(*(jnp.asarray(v, float) for v in values)), jnp.result_type(*values, 0.0)
 

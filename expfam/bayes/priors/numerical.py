@@ -229,7 +229,7 @@ def _accurate(mass: Estimate, answer: Array) -> Array:
 def _refuse(mass: Estimate, accurate: Array, what: str) -> None:
     if is_traced(accurate):
         return
-    missed = ~np.asarray(accurate) & ~np.isnan(mass.error)
+    missed = ~np.asarray(accurate) & ~np.isnan(np.asarray(mass.error))
     if missed.any():
         error, allowed = (np.broadcast_to(part, missed.shape)[first_index(missed)] for part in mass[1:])
         raise FitError(
