@@ -23,6 +23,7 @@ def beta_beats_power(a, b, c):
     return np.exp(special.betaln(a + c, b) - special.betaln(a, b))
 
 
+@pytest.mark.slow
 def test_beta_pairs_at_any_sharpness_and_with_singular_ends():
     shapes = [0.001, 0.01, 0.3, 1.0, 2.5, 91.0, 3000.0]
     cases = [*itertools.product(shapes, shapes, [0.002, 0.5, 3.0, 700.0]), (3e12, 7e12, 2.0), (1e9, 0.5, 3.0)]
@@ -33,6 +34,7 @@ def test_beta_pairs_at_any_sharpness_and_with_singular_ends():
     close(found, np.tile(expected, 2))
 
 
+@pytest.mark.slow
 def test_normal_pairs_and_their_gradients():
     loc = np.array([0.3, 0.3, -4.0, 1e9 + 2.0**-10, 40.0, 1e-9])
     scale, other_loc = np.array([1.0, 1e-6, 2.0, 1e-3, 1.0, 1e-9]), np.array([0, 0, 1, 1e9, 0, 0])
@@ -80,6 +82,7 @@ def test_many_arms_along_an_axis():
     close(ef.expected_loss(arms, axis=0), total / (total + 1) - a / (a + 1))
 
 
+@pytest.mark.slow
 def test_expected_loss_of_two_normals_and_its_gradient():
     gap, scale = np.array([0.5, 0.0, 3.0, 1e-9]), np.array([[1.0, 2.0], [1e-6, 1.0], [0.5, 0.5], [1e-9, 1e-9]])
 
@@ -101,12 +104,14 @@ def test_expected_loss_under_heavy_tails():
     close(ef.expected_loss(ef.Pareto(1.0, a), axis=1), expected, rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_counts_at_any_size():
     rate = np.array([[3.0, 2.5], [0.01, 40.0], [1e4, 1.01e4], [1e8, 1e8 + 1e4]])
     difference, arms = stats.skellam(*rate.T), ef.Poisson(rate)
     close(ef.prob_greater(arms[:, 0], arms[:, 1]), difference.sf(0), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_arms_that_tie_share_the_win():
     probs = np.array([[0.2, 0.5, 0.3], [0.5, 0.0, 0.5], [0.1, 0.8, 0.1]])
     wins, loss = np.zeros(3), np.zeros(3)
@@ -169,6 +174,7 @@ def test_hdi_is_differentiable_inside_and_on_an_edge():
     close(jax.jacfwd(lambda r: jnp.stack(ef.Exponential(r).hdi(0.9)))(2.0), [0, np.log(0.1) / 4])
 
 
+@pytest.mark.slow
 def test_hdi_of_counts_is_the_fewest_most_probable_values():
     n, p = np.array([10, 10, 10, 1, 1000, 7])[:, None], np.array([0.5, 0.03, 1.0, 0.7, 0.2, 0.81])[:, None]
     mass = np.array([0.05, 0.4, 0.8, 0.95])

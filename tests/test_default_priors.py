@@ -28,6 +28,7 @@ NAMED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "prior", "known", "x", "name", "want"), NAMED, ids=[row[0] for row in NAMED])
 def test_the_posterior_is_of_a_named_family(family, prior, known, x, name, want):
     posterior = ef.Conjugate(getattr(ef, family), prior, **known).update(x).posterior

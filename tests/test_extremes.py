@@ -64,6 +64,7 @@ def test_evidence_and_log_predictive_keep_their_digits(name):
         meets_targets(sweep, found)
 
 
+@pytest.mark.slow
 def test_conway_maxwell_poisson_at_huge_counts_and_near_certainty():
     """At a dispersion of 1 it is a Poisson. The last member's counts are too large to tell apart."""
     rate, x = np.array([[1e-12, 1e15, 1e15, 1e20], [0, 1e15 + 4e7, 3, 1e20 + 2.0**34]])
@@ -133,6 +134,7 @@ def test_densities_at_the_ends_of_the_floats():
     assert_allclose(ef.BetaPrime(*a).log_prob(np.array([tiny, huge])), expected, 1e-12)
 
 
+@pytest.mark.slow
 def test_certain_trials():
     @jax.jit
     def facts(d):

@@ -64,6 +64,7 @@ def test_moments_kl_and_fits_need_no_shortcut(law):
     close(log_density_of(on_host(p._with(**fitted)))(x), log_density_of(p)(x), rtol=1e-7, atol=1e-7)
 
 
+@pytest.mark.slow
 @each("law", LAWS)
 def test_log_prob_under_jit_vmap_and_grad(law):
     rng = np.random.default_rng(3)

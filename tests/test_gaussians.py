@@ -153,6 +153,7 @@ def test_a_wide_batch_sums_as_a_narrow_one_does():
         model.update(x, weights=weights, where=where)
 
 
+@pytest.mark.slow
 def test_a_thousand_dimensions_take_memory_for_a_few_matrices():
     def everything(x, codes, scale):
         fit = ef.MultivariateNormal.fit(x)
@@ -256,6 +257,7 @@ def test_joint_entropy_and_kl_keep_their_digits():
     assert_matches(np.transpose([own.entropy(), own.kl_divergence(other)]), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", [ef.Wishart, ef.InverseWishart])
 def test_wishart_fits_recover_df_or_fail(family):
     law = family(np.array([2.001, 2.5, 7.0, 1e6]), COV)

@@ -2,11 +2,13 @@
 
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import expfam as ef
 from expfam.bayes.heavy_tails import along_axes, unless_infinite
 
 
+@pytest.mark.slow
 def test_a_log_pareto_predictive_has_no_mean():
     class Income(ef.Pareto): ...
 

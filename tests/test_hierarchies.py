@@ -28,6 +28,7 @@ def best_normal(effects, errors):
     return np.array([loc, np.exp(log_scale)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("unit", "offset", "prior"), [(1, 0, (0, 1)), (1e-9, 0, (5, 1e9)), (1e9, 1e15, (0, 1e-9))])
 def test_normal_means_at_any_scale_from_any_prior(unit, offset, prior):
     tuned = ef.empirical_bayes(schools(offset + unit * SPREAD, unit * ERRORS, prior)).prior
@@ -73,6 +74,7 @@ def test_beta_binomial_peaks_plateaus_and_failures_side_by_side():
         ef.empirical_bayes(model, axis=1)
 
 
+@pytest.mark.slow
 def test_many_groups_are_summed_in_blocks():
     y = np.random.default_rng(1).normal(5, 3, 10_001)
     tuned = ef.empirical_bayes(schools(y, 1.0)).prior
@@ -148,6 +150,7 @@ def test_the_schools_in_full():
     assert repr(result).startswith("Hierarchy(8 groups, shared Normal, log_evidence=-31.3113")
 
 
+@pytest.mark.slow
 def test_the_hyperparameters_posterior():
     law, (_, scale, weights, log_evidence) = ef.hierarchical(schools(), half_cauchy).hyperposterior, brute_force()
     joint = stats.norm.logpdf(EFFECTS, 2, np.hypot(3, ERRORS)).sum() + stats.norm.logpdf(2, 0, 5)
@@ -157,6 +160,7 @@ def test_the_hyperparameters_posterior():
     assert abs(draws.mean() - weights @ scale[:, 0]) < 4 * draws.std() / 20_000**0.5
 
 
+@pytest.mark.slow
 def test_new_data_compile_nothing():
     ef.hierarchical(schools(), half_cauchy)
     before = len(TRACES)
@@ -169,6 +173,7 @@ def test_an_improper_posterior_is_an_error():
         ef.hierarchical(schools(), lambda prior: -jnp.log(prior.scale), fixed="loc")
 
 
+@pytest.mark.slow
 def test_many_groups_in_a_batch_of_hierarchies():
     # Under a flat hyperprior on the location alone, its posterior is Gaussian about the mean of the data.
     y = np.random.default_rng(3).normal([0.0, 1e6], 2**0.5, (15_000, 2))

@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -60,6 +61,7 @@ def test_the_mean_map_round_trips(law, rng):
     close(log_density_of(on_host(found))(x), log_density_of(member)(x), atol=1e-8)
 
 
+@pytest.mark.slow
 @each("law", FAMILIES)
 @quick
 @given(rng=generators)
@@ -101,6 +103,7 @@ def test_updates_commute_chain_and_come_undone(pair, rng, arrangement):
     same_models(whole.remove(x, weights=1.0 * counts), blank)
 
 
+@pytest.mark.slow
 @each("pair", PAIRS)
 @quick
 @given(rng=generators)

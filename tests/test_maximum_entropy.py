@@ -26,6 +26,7 @@ def test_no_constraint_gives_the_uniform():
         ef.maximum_entropy(None, None, ef.positive)
 
 
+@pytest.mark.slow
 def test_two_moments_give_the_gaussian_at_any_scale():
     mean, sd = np.array([0.0, 300.0, -2e-12, 1e15]), np.array([1.0, 1.0, 1e-12, 4e15])
     d = ef.maximum_entropy(moments, np.stack([mean, mean**2 + sd**2], -1), ef.real)

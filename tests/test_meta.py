@@ -55,6 +55,7 @@ def test_the_gradient_goes_through_the_inner_step_and_ignores_padding():
         assert_allclose(gradient, expected, rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_what_is_learned_beats_no_adaptation_and_no_pooling_on_new_tasks():
     old, new = ([meta.stack(sets) for sets in regressions(seed, 300)] for seed in (2, 3))
     vague = ef.LinearRegression(ef.MultivariateNormal(np.zeros(2), 10 * np.eye(2)), scale=1.0)

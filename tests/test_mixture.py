@@ -91,6 +91,7 @@ def test_bad_input_is_refused(call, words):
         call()
 
 
+@pytest.mark.slow
 def test_gaussian_fit_matches_scikit_learn_near_and_far_apart():
     # There are rows enough for several blocks, and the far pair is beyond what one pivot resolves.
     rng = np.random.default_rng(0)

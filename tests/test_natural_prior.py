@@ -23,6 +23,7 @@ def counts():
     return ef.Conjugate(ef.Poisson, ef.NaturalPrior(NU, 1.5 * NU)).update(COUNTS[:, None], exposure=EXPOSURE)
 
 
+@pytest.mark.slow
 def test_normalizer_evidence_and_predictive_match_the_named_pair(counts):
     named = ef.Conjugate(ef.Poisson, ef.Gamma(1.5 * NU, NU)).update(COUNTS[:, None], exposure=EXPOSURE)
     assert_allclose([counts.nu, counts.tau], [NU + 5.5, 1.5 * NU + 9])

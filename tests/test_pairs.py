@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pytest
 
 import expfam as ef
 from expfam.bayes.pair import PAIRS as DECLARED
@@ -23,6 +24,7 @@ def updated(pair, parameters, x):
     return on_host(on_host(pair.make(parameters)).update(x, weights=WEIGHTS))
 
 
+@pytest.mark.slow
 @each("pair", PAIRS)
 def test_passes_the_checker(pair):
     ef.testing.check_conjugate(pair.make(pair.prior.draw(np.random.default_rng(0), (BATCH,))))
@@ -52,6 +54,7 @@ def test_names_its_predictive_and_plugs_in_the_mode(pair):
     close({name: getattr(plugged, name) for name in expected}, expected)
 
 
+@pytest.mark.slow
 @each("pair", PAIRS)
 def test_evidence_under_jit_vmap_and_grad(pair):
     rng = np.random.default_rng(3)

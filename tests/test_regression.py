@@ -73,6 +73,7 @@ def test_unknown_noise():
     close(early.predictive(X[4]).log_prob(y[4]), student_evidence(X[:5], y[:5]) - student_evidence(X[:4], y[:4]))
 
 
+@pytest.mark.slow
 def test_several_outputs_obey_bayes_identity():
     model, B, noise = SEVERAL.update(X3, Y), LOCS[::-1] / 2, COVARIANCE
     joint = matrix_density(MATRIX, B, noise) + stats.multivariate_normal(cov=noise).logpdf(Y - X3 @ B).sum()
@@ -211,6 +212,7 @@ def test_evidence_under_tight_and_vague_priors():
     close(ef.LinearRegression(prior).update(design[:, None], y[:, None]).log_evidence(), np.array(expected))
 
 
+@pytest.mark.slow
 def test_derivatives_where_the_data_lose_rank():
     def ours(loc, log_spread, scale, X, y):
         prior = ef.MultivariateNormal(loc, scale_tril=jnp.exp(log_spread) * np.linalg.cholesky(COVARIANCE))
@@ -228,6 +230,7 @@ def test_derivatives_where_the_data_lose_rank():
     close(derivatives(ours), derivatives(dense))
 
 
+@pytest.mark.slow
 def test_slope_of_several_outputs_with_one_row():
     def evidence(t):
         prior = ef.MatrixNormalInverseWishart(t * LOCS, t * PRECISION3, 6 * t, SCALE + t * COVARIANCE)

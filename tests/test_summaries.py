@@ -22,6 +22,7 @@ def test_a_natural_prior_is_summarised_in_the_likelihoods_parameters():
         assert_allclose(found[2:], exact[2:], atol=0.1 * exact[1])  # from draws, and rounded
 
 
+@pytest.mark.slow
 def test_a_regression_names_its_coefficients_and_gives_the_classical_intervals():
     x, y = np.arange(8.0), np.array([1.1, 2.9, 5.2, 6.8, 9.1, 10.7, 13.4, 15.0])
     model = ef.LinearRegression(ef.Jeffreys(independent=True)).update(np.column_stack([x**0, x]), y)

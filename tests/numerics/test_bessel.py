@@ -53,6 +53,7 @@ def test_values(dtype, rtol):
             assert_allclose(at_points(function, dtype), expected, rtol=rtol)
 
 
+@pytest.mark.slow
 def test_derivatives():
     _, complement, _, first, second, third = reference()
     assert_allclose(at_points(slope(log_bessel_i_scaled)), -complement, rtol=RTOL)

@@ -77,6 +77,7 @@ def assert_tails(tails, expected, ordinary):
     assert_allclose(tails[:, ordinary], expected[:, ordinary], rtol=2e-12)
 
 
+@pytest.mark.slow
 def test_gamma_tails_and_quantiles_match_mpmath():
     a, p, q = with_masses([(a,) for a in SHAPES])
     x = run(gamma_quantile, a, p, q)
@@ -109,6 +110,7 @@ def assert_masses(tails, p, q, shape):
     assert np.all(error < 2e-11 + 2e-14 * np.sqrt(shape))
 
 
+@pytest.mark.slow
 def test_random_ordinary_cases_match_scipy():
     rng = np.random.default_rng(0)
     a, b = 10 ** rng.uniform(-1, 3, (2, SIZE))
@@ -144,6 +146,7 @@ def exact_slopes(f, row):
             yield float((1 - 2 * side) * (up - down) / (2 * step))
 
 
+@pytest.mark.slow
 def test_gamma_gradients_match_mpmath():
     a, p = np.array(list(itertools.product(SHAPES[1:], [1e-6, 0.3, 0.72, 0.74, 0.9999]))).T
     a, x = np.append(a, [1e-8] * 3), np.append(run(gamma_quantile, a, p, 1 - p), [1e-30, 1.9, 2.1])

@@ -85,6 +85,7 @@ continuous = summariser([gamma, beta, normal, laplace, student, mirrored, wells,
 discrete = summariser([geometric, poisson, beta_binomial, power, normal, laplace, alternating], True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "a", "b", "peer", "mode"),
     [
@@ -167,6 +168,7 @@ def test_sums_against_scipy(form, a, b, peer, x):
     assert_allclose(tails, [peer.cdf(x), peer.sf(x)], rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "a", "b", "low", "high"),
     [
@@ -196,6 +198,7 @@ def test_a_zeta_law():
     assert error < 1e-10 < 1e-2 < mean[1]
 
 
+@pytest.mark.slow
 def test_derivatives():
     def line(a):
         return locate(lambda x: (a - 1) * jnp.log(x) - x**2, 0.0, INF)

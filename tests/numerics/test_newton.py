@@ -112,6 +112,7 @@ def test_von_mises_from_the_opposite_side():
     assert_allclose(u[:, 1], np.log(kappa), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_curved_family_has_exact_derivatives():
     def angle(target):
         natural = lambda u: 0.1 * jnp.stack([jnp.cos(u[0]), jnp.sin(u[0])])  # noqa: E731

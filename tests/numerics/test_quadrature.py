@@ -89,6 +89,7 @@ def planar(log_f, *parameters):
     return np.array(planar_integrals(PLANAR.index(log_f), np.resize(rows, (48, 3))))[:, : len(rows)]
 
 
+@pytest.mark.slow
 def test_gamma_prior():
     nu, a, b = np.array(list(itertools.product(NUS, [0.02, 0.5, 3, 100], [1e-9, 1, 1e5]))).T
     logs, total = nu * (special.digamma(a) - np.log(b)), nu * a / b
@@ -104,6 +105,7 @@ def test_gamma_prior():
     check(*planar(gamma_prior, nu, logs, total), want, rounding=1e-14 * nu * (1 + a))
 
 
+@pytest.mark.slow
 def test_normal_prior_is_a_funnel():
     nu, mean, variance = np.array(list(itertools.product(NUS, [0, -1e3], [1e-6, 1, 1e12]))).T
     shape = (nu + 3) / 2
@@ -111,6 +113,7 @@ def test_normal_prior_is_a_funnel():
     check(*planar(normal_prior, nu, mean, variance), want, rounding=1e-9 + 1e-14 * nu)
 
 
+@pytest.mark.slow
 def test_von_mises_prior_over_one_turn():
     def log_f(u, nu, length):
         kappa = jnp.exp(u[1])
@@ -165,6 +168,7 @@ def test_derivatives_survive_overflow_at_far_nodes():
     assert_allclose(jax.jit(jax.vmap(jax.hessian(log_integral)))(a), special.polygamma(1, a) - 1 / a, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_draws_from_a_funnel_in_float32():
     def log_f(u):
         return normal_prior(u, 0.5, 0.0, 2.0)
@@ -176,6 +180,7 @@ def test_draws_from_a_funnel_in_float32():
     assert stats.kstest(loc * np.exp(-log_scale), stats.norm(0, 2**0.5).cdf).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_draws_in_more_dimensions():
     a = np.array([0.7, 1.5, 3, 50])
 
