@@ -27,8 +27,7 @@ class Parametrized(Batched):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        names = dict.fromkeys(name for base in reversed(cls.__mro__) for name in vars(base))
-        found = {name: inspect.getattr_static(cls, name) for name in names}
+        found = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
         cls._parameters = {n: p for n, p in found.items() if isinstance(p, Parameter) and p.name == n}
         cls._keywords = dict(cls._parameters)
         for declared in cls._parameters.values():
