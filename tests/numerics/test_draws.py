@@ -192,3 +192,9 @@ def test_sphere_cosine_and_its_gradient():
     # At a huge concentration, κ (1 − cos θ) is Gamma((d − 1) / 2).
     assert_uniform(special.gammainc((d[-2:] - 1) / 2, 1e15 * x[:, -2:]))
     np.testing.assert_allclose(slope[:, -2:], -x[:, -2:] / 1e15, rtol=1e-7)
+
+
+def test_a_draw_does_not_depend_on_the_lanes():
+    few, many = (draws.gamma(KEY, 2.5, (size,)) for size in (3000, 500_001))
+    np.testing.assert_allclose(many[:3000], few, rtol=1e-12)
+    assert_uniform(stats.gamma(2.5).cdf(many))

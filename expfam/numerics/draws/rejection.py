@@ -21,6 +21,7 @@ from expfam.numerics.draws.calling import aligned
 _MOST_ATTEMPTS = 200
 # Not a power of two, whose multiples would compete for the same cache sets.
 _CPU_LANES = 4000
+_SHARED_LANES = 15_360  # enough for XLA to share a step among cores, which many counts of cores divide
 _ACCELERATOR_LANES = 4_000_000
 
 _State = tuple[Array, Array, list[Array], Array]
@@ -44,7 +45,7 @@ def first_accepted(
     parameters = [aligned(lax.stop_gradient(parameter), shape) for parameter in parameters]
     if size == 0:
         return jnp.zeros_like(parameters[0], float, shape)
-    lanes = min(size, _CPU_LANES if jax.default_backend() == "cpu" else _ACCELERATOR_LANES)
+    lanes = _lanes(size)
     pairs = noise_count // 2 + 1
 
     def step(state: _State) -> _State:
@@ -71,6 +72,13 @@ def first_accepted(
     no_noise = [jnp.full_like(zeros, 0.5 + 0.5j, complex)] * pairs
     start = zeros + positions((lanes,)), zeros, no_noise, jnp.zeros_like(zeros, float, (size,))
     return lax.while_loop(lambda state: any_in_batch(state[0] < size), step, start)[3].reshape(shape)
+
+
+def _lanes(size: int) -> int:
+    if jax.default_backend() != "cpu":
+        return min(size, _ACCELERATOR_LANES)
+    # Every lane waits for the unluckiest, so more lanes pay only when each has many draws to make.
+    return _SHARED_LANES if size >= 32 * _SHARED_LANES else min(size, _CPU_LANES)
 
 
 def _values_at(parameter: Array, shape: Shape, elements: Array) -> Array:
