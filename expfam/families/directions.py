@@ -18,6 +18,7 @@ from expfam.core.parameters import parameter
 from expfam.families.gamma import Pair
 from expfam.numerics import draws, short, sphere
 from expfam.numerics.draws.quadrature import integral
+from expfam.numerics.elementary import rsqrt
 from expfam.numerics.gaussian import standard_quantile
 from expfam.numerics.roots import invert_tails
 
@@ -48,7 +49,7 @@ def draw_about(key: Array, loc: Array, concentration: Array, shape: Shape) -> Ar
 
 
 def _unit(x: Array) -> Array:
-    return x * jax.lax.rsqrt(short.total_of(jnp.square, x))[..., None]
+    return x * rsqrt(short.total_of(jnp.square, x))[..., None]
 
 
 def _polar(vector: Array) -> tuple[Array, Array]:
@@ -246,7 +247,7 @@ class VonMises(ExponentialFamily):
         return self._tails_off(x - self.loc)
 
     def _quantile(self, p: Array, q: Array) -> Array:
-        guess = jnp.clip(standard_quantile(p, q) * jax.lax.rsqrt(self.concentration + 0.3), -3, 3)
+        guess = jnp.clip(standard_quantile(p, q) * rsqrt(self.concentration + 0.3), -3, 3)
         turn = invert_tails(lambda t: (*self._tails_off(t), self._log_prob_off(t)), p, q, -math.pi, math.pi, guess)
         return self.loc + turn
 

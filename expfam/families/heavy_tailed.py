@@ -19,7 +19,7 @@ from expfam.families.gamma_powers import HalfNormal
 from expfam.families.image import Image, within_range
 from expfam.families.normal import HALF_LOG_2PI
 from expfam.numerics import draws
-from expfam.numerics.elementary import log, log1p, log_ratio
+from expfam.numerics.elementary import log, log1p, log_ratio, rsqrt
 from expfam.numerics.incomplete_beta import beta_quantile, beta_tails
 from expfam.numerics.special import log_beta
 
@@ -126,10 +126,10 @@ class Levy(Image, ExponentialFamily):
         return -log(-2 * theta) / 2
 
     def _base(self) -> HalfNormal:
-        return HalfNormal._of(jax.lax.rsqrt(self.scale))
+        return HalfNormal._of(rsqrt(self.scale))
 
     def _to_base(self, x: Array) -> Array:
-        return jax.lax.rsqrt(x)
+        return rsqrt(x)
 
     def _from_base(self, y: Array) -> Array:
         return y**-2

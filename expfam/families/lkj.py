@@ -17,13 +17,13 @@ from expfam.core.parametrized import ArgumentError
 from expfam.families.beta import Beta
 from expfam.families.wishart import least_shape
 from expfam.numerics import draws, factors, linalg
-from expfam.numerics.elementary import log, log1p
+from expfam.numerics.elementary import log, log1p, rsqrt
 from expfam.numerics.special import digamma_difference, log_gamma_ratio
 
 
 def _correlation_of(rows: Array) -> Array:
     """The cosines of the angles between rows, shrunk by a few roundings so that they are never singular."""
-    unit = rows * jax.lax.rsqrt(jnp.sum(rows**2, 1, keepdims=True))
+    unit = rows * rsqrt(jnp.sum(rows**2, 1, keepdims=True))
     return jnp.where(
         jnp.eye(len(rows), dtype=bool), 1, factors.gram(unit) * (1 - factors.margin(len(rows), rows.dtype))
     )

@@ -14,7 +14,7 @@ from expfam.core.family import ExponentialFamily
 from expfam.core.parameters import parameter
 from expfam.families.gamma import Pair
 from expfam.numerics import draws
-from expfam.numerics.elementary import deviance, log
+from expfam.numerics.elementary import deviance, log, sqrt
 from expfam.numerics.gaussian import standard_quantile
 from expfam.numerics.special import HALF_LOG_2PI
 
@@ -58,15 +58,15 @@ class Normal(ExponentialFamily):
     # Shortcuts: they never square the scale, which could overflow, and take fewer operations.
 
     def _from_natural(self, theta: Pair) -> Self:
-        return self._replace(loc=-0.5 * theta[0] / theta[1], scale=jnp.sqrt(-0.5 / theta[1]))
+        return self._replace(loc=-0.5 * theta[0] / theta[1], scale=sqrt(-0.5 / theta[1]))
 
     def _from_mean(self, mean: Pair) -> Self:
-        return self._replace(loc=mean[0], scale=jnp.sqrt(resolved_variance(mean[1], mean[0] ** 2)))
+        return self._replace(loc=mean[0], scale=sqrt(resolved_variance(mean[1], mean[0] ** 2)))
 
     def _from_mean_given(self, mean: Pair, known: Collection[str]) -> Self:
         if "scale" in known:
             return self._replace(loc=mean[0])
-        return self._replace(scale=jnp.sqrt(mean[1] + self.loc * (self.loc - 2 * mean[0])))
+        return self._replace(scale=sqrt(mean[1] + self.loc * (self.loc - 2 * mean[0])))
 
     def _log_prob(self, x: Array) -> Array:
         return -0.5 * ((x - self.loc) / self.scale) ** 2 - log(self.scale) - HALF_LOG_2PI

@@ -14,7 +14,7 @@ from expfam.core.parameters import parameter
 from expfam.families.gamma import Gamma, InverseGamma, Pair, concentration_from_gap
 from expfam.families.normal import HALF_LOG_2PI, Normal, resolved_variance
 from expfam.laws.student_t import StudentT
-from expfam.numerics.elementary import deviance, log
+from expfam.numerics.elementary import deviance, log, rsqrt, sqrt
 from expfam.numerics.special import log_gamma
 
 Four = tuple[Array, Array, Array, Array]
@@ -69,14 +69,14 @@ class _LocationAndSpread(ExponentialFamily):
         return self._map("_marginals")
 
     def _marginals(self) -> tuple[StudentT, Any]:
-        return StudentT._of(2 * self.alpha, self.loc, jnp.sqrt(self.beta / self.alpha / self.kappa)), self._spread
+        return StudentT._of(2 * self.alpha, self.loc, sqrt(self.beta / self.alpha / self.kappa)), self._spread
 
     @property
     def _spread(self) -> Any:
         return self._spread_family._of(self.alpha, self.beta)
 
     def _given(self, spread: Array) -> Normal:
-        return Normal._of(self.loc, jax.lax.rsqrt(self.kappa) * jnp.sqrt(spread) ** -self._power)
+        return Normal._of(self.loc, rsqrt(self.kappa) * sqrt(spread) ** -self._power)
 
     def _from_natural(self, theta: Four) -> Self:
         return self._replace(**self._at(theta))

@@ -16,7 +16,7 @@ from expfam.families.normal_gamma import Four
 from expfam.families.wishart import Factor, InverseWishart, MatrixDegrees, Wishart, factor_in
 from expfam.laws.multivariate_student_t import MultivariateStudentT
 from expfam.numerics import draws, factors, linalg
-from expfam.numerics.elementary import deviance, log
+from expfam.numerics.elementary import deviance, log, rsqrt
 
 
 class _LocationAndMatrix(MatrixDegrees):
@@ -147,7 +147,7 @@ class _LocationAndMatrix(MatrixDegrees):
     def _sample(self, key: Array, shape: Shape) -> Pair:
         def one(law: Self, factor: Array, z: Array) -> Pair:
             noise = linalg.solve_upper(factor.T, z) if self._power > 0 else linalg.matmul(factor, z)
-            return law.loc + noise * jax.lax.rsqrt(law.kappa), factors.definite_gram(factor)
+            return law.loc + noise * rsqrt(law.kappa), factors.definite_gram(factor)
 
         first, second = jax.random.split(key)
         drawn = self._spread._sample_factor(first, shape), draws.normal(second, (*shape, self._dimension))

@@ -22,7 +22,7 @@ from expfam.core.parameters import parameter
 from expfam.families.gamma import Pair, log_gamma_density
 from expfam.laws.multivariate_student_t import MultivariateStudentT
 from expfam.numerics import draws, factors, linalg
-from expfam.numerics.elementary import deviance, log, log1p
+from expfam.numerics.elementary import deviance, log, log1p, sqrt
 from expfam.numerics.special import digamma_excess, excess_divergence, log_gamma_excess, log_multigamma
 
 _LOG_2, _LOG_PI = math.log(2), math.log(math.pi)
@@ -170,7 +170,7 @@ class _Bartlett(MatrixDegrees):
     def _student(self, loc: Array, multiple: Any) -> MultivariateStudentT:
         """The law of a Gaussian about `loc` whose precision is X ** `_power` / `multiple`."""
         df, factor = self.df - (self._dimension - 1), self._covariance_factor(Factor(self.scale_tril))
-        return MultivariateStudentT._of(df, loc, scale_tril=factor * jnp.sqrt(multiple / df))
+        return MultivariateStudentT._of(df, loc, scale_tril=factor * sqrt(multiple / df))
 
     def _mean_log_det(self) -> Array:
         spread = jnp.sum(digamma_excess(self._shapes) + log(2 * self._shapes))
@@ -185,7 +185,7 @@ class _Bartlett(MatrixDegrees):
         return self.scale * self.df**self._power
 
     def _held_centre(self) -> Factor:
-        return Factor(self.scale_tril * jnp.sqrt(self.df) ** self._power)
+        return Factor(self.scale_tril * sqrt(self.df) ** self._power)
 
     def _log_prob(self, x: Array | Factor) -> Array:
         factor = factor_in(x)
@@ -212,7 +212,7 @@ class _Bartlett(MatrixDegrees):
         """The Cholesky factors of draws."""
         d, (first, second) = self._dimension, jax.random.split(key)
         halves = jnp.expand_dims(self._halves[:: self._power], range(self.df.ndim))
-        roots = jnp.sqrt(2 * draws.gamma(first, self.df[..., None] / 2 - halves, (*shape, d)))
+        roots = sqrt(2 * draws.gamma(first, self.df[..., None] / 2 - halves, (*shape, d)))
 
         def one(law: Self, roots: Array, noise: Array) -> Array:
             bartlett = jnp.tril(noise, -1) + jnp.diag(roots)

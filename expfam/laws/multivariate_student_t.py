@@ -11,7 +11,7 @@ from expfam.core.forms import Factored
 from expfam.core.parameters import parameter
 from expfam.laws.student_t import StudentT
 from expfam.numerics import draws, linalg
-from expfam.numerics.elementary import log, log1p
+from expfam.numerics.elementary import log, log1p, rsqrt
 from expfam.numerics.special import digamma_difference, log_gamma_ratio
 
 
@@ -48,7 +48,7 @@ class MultivariateStudentT(Distribution):
         z, limits = linalg.solve_lower(self.scale_tril, x - self.loc), jnp.finfo(self.loc.dtype)
         # Far out, where draws at a small df land, the logarithm is of the length, whose square could overflow.
         far, shrink = linalg.squared_norm(z) > self.df / limits.eps**2, 2.0 ** -(limits.maxexp // 2 + 8)
-        square = linalg.squared_norm(z * (jnp.where(far, shrink, 1) * jax.lax.rsqrt(self.df)))
+        square = linalg.squared_norm(z * (jnp.where(far, shrink, 1) * rsqrt(self.df)))
         fall = jnp.where(far, 2, 1) * log1p(jnp.where(far, jnp.sqrt(jnp.where(far, square, 1)) / shrink, square))
         return -(self.df + len(x)) / 2 * fall - self._log_normalizer()
 
@@ -71,6 +71,6 @@ class MultivariateStudentT(Distribution):
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         first, second = jax.random.split(key)
-        widening = jnp.sqrt(self.df / 2) * jax.lax.rsqrt(draws.gamma(first, self.df / 2, shape))
+        widening = jnp.sqrt(self.df / 2) * rsqrt(draws.gamma(first, self.df / 2, shape))
         noise = widening[..., None] * draws.normal(second, (*shape, self._dimension))
         return vectorize(lambda law, z: law.loc + linalg.matmul(law.scale_tril, z), (self, noise), (0, 1))

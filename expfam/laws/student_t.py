@@ -12,7 +12,7 @@ from expfam.core.distribution import Distribution
 from expfam.core.parameters import parameter
 from expfam.families.image import Image
 from expfam.numerics import draws
-from expfam.numerics.elementary import log, log1p
+from expfam.numerics.elementary import log, log1p, rsqrt
 from expfam.numerics.incomplete_beta import beta_quantile, beta_tails
 from expfam.numerics.special import digamma_difference, log_beta
 
@@ -65,7 +65,7 @@ class StudentT(Distribution):
     def _tails(self, x: Array) -> tuple[Array, Array]:
         z = (x - self.loc) / self.scale
         size = jnp.where(z < 0, -z, z)
-        w, eps = size / jnp.sqrt(self.df), jnp.finfo(z.dtype).eps
+        w, eps = size * rsqrt(self.df), jnp.finfo(z.dtype).eps
         central, far = self._bend(size) < eps**0.5 / 4, w > 1 / eps
         square, small = jnp.where(central | far, 1, w) ** 2, jnp.where(central, size, 0)
         beyond = beta_tails(self.df / 2, 0.5, 1 / (1 + square), square / (1 + square))[0] / 2
@@ -86,7 +86,7 @@ class StudentT(Distribution):
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         first, second = jax.random.split(key)
-        widening = jnp.sqrt(self.df / 2) * jax.lax.rsqrt(draws.gamma(first, self.df / 2, shape))
+        widening = jnp.sqrt(self.df / 2) * rsqrt(draws.gamma(first, self.df / 2, shape))
         return self.loc + self.scale * widening * draws.normal(second, shape)
 
 

@@ -12,7 +12,7 @@ from jax import Array, jvp, lax
 from jax.typing import ArrayLike
 from numpy.polynomial import Polynomial
 
-from expfam.numerics.elementary import log, log1p
+from expfam.numerics.elementary import log, log1p, rsqrt
 from expfam.numerics.elementwise import Function, elementwise, fusable, polynomial
 from expfam.numerics.special import HALF_LOG_2PI
 
@@ -99,7 +99,7 @@ def _by_debye_expansion(v: float, x: Array, reach: float, terms: int) -> Array:
     inverse = fusable(1 / radius)
     rest = unit * inverse * polynomial(np.trim_zeros(series[1:], "b").tolist() or [0.0], unit * inverse)
     exponent = v * (v * inverse / (1 + x * inverse) - log1p(v * inverse) - log(radius)) if v else 0
-    return exponent + log((1 + rest) * lax.rsqrt(radius)) - HALF_LOG_2PI
+    return exponent + log((1 + rest) * rsqrt(radius)) - HALF_LOG_2PI
 
 
 @functools.cache

@@ -12,6 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from expfam.numerics.elementary import rsqrt
+
 Vector = list[Array]
 Matrix = list[list[Array]]  # by rows; rectangular ones need not be cut alike along both axes
 
@@ -79,12 +81,12 @@ def definite_inverse(matrix: Matrix, *, repair: bool) -> tuple[Matrix, Array]:
     With `repair`, a matrix that is not gives the inverse of a definite one of the same magnitude.
     """
     floor = jnp.finfo(matrix[0][0].dtype).eps
-    scale = [jax.lax.rsqrt(jnp.where(d == 0, 1, jnp.abs(d))) for d in diagonal(matrix)]
+    scale = [rsqrt(jnp.where(d == 0, 1, jnp.abs(d))) for d in diagonal(matrix)]
     if matrix[0][0].ndim:
         outer = scale[0][:, None] * scale[0][None, :]
         if repair:
             values, vectors = jnp.linalg.eigh(matrix[0][0] * outer)
-            factor = vectors.T * jax.lax.rsqrt(jnp.maximum(jnp.abs(values), floor))[:, None]
+            factor = vectors.T * rsqrt(jnp.maximum(jnp.abs(values), floor))[:, None]
         else:
             lower = jnp.linalg.cholesky(matrix[0][0] * outer)
             values = jnp.diagonal(lower)

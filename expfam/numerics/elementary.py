@@ -25,6 +25,18 @@ def log1p(x: Array) -> Array:
     return fusable(lax.log1p(x))
 
 
+@elementwise()
+def sqrt(x: Array) -> Array:
+    """√x, for a root that may be divided by. XLA would turn that into its `rsqrt`."""
+    return fusable(lax.sqrt(x))
+
+
+@elementwise(lambda x: -0.5 * rsqrt(x) / x)
+def rsqrt(x: Array) -> Array:
+    """1 / √x. Without AVX-512, XLA's own keeps its whole loop from being vectorised."""
+    return fusable(1 / sqrt(x))
+
+
 def _off_the_pole(x: Array, y: Array) -> Array:
     """y, moved to 1 if its logarithm is not finite and x is 0."""
     return jnp.where((x == 0) & ((y <= 0) | (y == np.inf)), 1, y)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from expfam.numerics.elementary import log, log1p
+from expfam.numerics.elementary import log, log1p, rsqrt
 
 _LATTICE = 8191  # a prime
 _SHIFTS = 8
@@ -54,7 +54,7 @@ class Proposal(NamedTuple):
         k, square = z.shape[-1], jnp.sum(z**2, -1)
         log_factor = self.stretch * (square / k - 1)
         y = z * jnp.exp(log_factor)[:, None]
-        damping, skew = jax.lax.rsqrt(1 + y**2 / 9), self.skew[None, :]
+        damping, skew = rsqrt(1 + y**2 / 9), self.skew[None, :]
         slopes = 1 + skew * y * damping * (1 + damping**2) / 2
         log_jacobian = k * log_factor + log1p(2 * self.stretch * square / k) + jnp.sum(log(slopes), -1)
         return y + skew * y**2 * damping / 2, -(square + k * float(np.log(2 * np.pi))) / 2 - log_jacobian

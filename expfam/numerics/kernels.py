@@ -5,9 +5,9 @@ each shape, and all the other logarithms merge into one.
 """
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from expfam.numerics.elementary import log, log1p_deficit_series, log_ratio, log_ratio_by
+from expfam.numerics.elementary import log, log1p_deficit_series, log_ratio, log_ratio_by, rsqrt
 from expfam.numerics.elementwise import elementwise, fusable
 from expfam.numerics.special import HALF_LOG_2PI, digamma_excess, stirling_remainder
 
@@ -28,7 +28,7 @@ def gamma_kernel(a: Array, y: Array) -> Array:
     >>> print(f"{gamma_kernel(1e15, 1e15):.9f}")
     16.350449664
     """
-    small = log(a * lax.rsqrt(a + 1)) - stirling_remainder(a + 1) - HALF_LOG_2PI
+    small = log(a * rsqrt(a + 1)) - stirling_remainder(a + 1) - HALF_LOG_2PI
     return jnp.where(y == jnp.inf, -jnp.inf, small - _fall(a, y, (y - a) - 1))
 
 

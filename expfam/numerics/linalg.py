@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from expfam.numerics.elementary import log
+from expfam.numerics.elementary import log, rsqrt, sqrt
 from expfam.numerics.elementwise import fusable
 
 # Beyond these, XLA repeats so much work for each entry of a result that LAPACK is as fast.
@@ -61,7 +61,7 @@ def cholesky(a: Array) -> Array:
     rows: Rows = [[] for _ in range(n)]
     for j in range(n):
         column = [_less_products(0.5 * (entries[i][j] + entries[j][i]), rows[i], rows[j]) for i in range(j, n)]
-        root = fusable(jnp.sqrt(jnp.where(column[0] > 0, column[0], jnp.nan)))
+        root = sqrt(jnp.where(column[0] > 0, column[0], jnp.nan))
         scale = fusable(1 / root)
         rows[j].append(root)
         for row, entry in zip(rows[j + 1 :], column[1:], strict=True):
@@ -179,7 +179,7 @@ def triangularize(a: Array) -> Array:
     rows: Rows = []
     for j in range(n):
         square = _sum_of_products(columns[j], columns[j])
-        inverse = fusable(lax.rsqrt(jnp.where(square == 0, 1, square)))
+        inverse = rsqrt(jnp.where(square == 0, 1, square))
         unit = [x * inverse for x in columns[j]]
         rows.append([jnp.zeros_like(square)] * j + [square * inverse * scales[j]])
         for k in range(j + 1, n):

@@ -16,7 +16,7 @@ from jax import Array
 from expfam.numerics import blocks
 from expfam.numerics.blocks import Vector, absolute, apply, largest, select, total
 from expfam.numerics.control import any_in_batch
-from expfam.numerics.elementary import log1p
+from expfam.numerics.elementary import log1p, rsqrt
 from expfam.numerics.frozen import frozen
 
 _MAX_EVALUATIONS = 200
@@ -285,7 +285,7 @@ def _as_stationary_point(f: Callable[[Array], Array], point: Array) -> Array:
 
     def solve(hessian_times: Callable[[Array], Array], right: Array) -> Array:
         hessian = jax.jacfwd(hessian_times)(jnp.zeros_like(point))
-        scale = jax.lax.stop_gradient(jax.lax.rsqrt(jnp.abs(jnp.diagonal(hessian))))
+        scale = jax.lax.stop_gradient(rsqrt(jnp.abs(jnp.diagonal(hessian))))
         return scale * jnp.linalg.solve(hessian * scale[:, None] * scale[None, :], scale * right)
 
     return jax.lax.custom_root(jax.grad(f), point, lambda _, found: found, solve)

@@ -14,7 +14,9 @@ from expfam.numerics.elementary import (
     log1p,
     log_ratio,
     log_share,
+    rsqrt,
     softplus,
+    sqrt,
     xlogy,
 )
 
@@ -39,6 +41,13 @@ def exact(function, *args):
 )
 def test_logarithms_are_accurate_to_rounding(function, reference, x):
     assert_allclose(function(x), exact(reference, x), rtol=7e-16)
+
+
+def test_roots_keep_their_digits_and_stay_clear_of_xlas_rsqrt():
+    assert_allclose(rsqrt(WIDE), exact(lambda x: 1 / mp.sqrt(x), WIDE), rtol=4e-16)
+    assert_array_equal(rsqrt(np.array([0, inf, -1])), [inf, 0, nan])
+    assert_allclose([jax.grad(rsqrt)(4.0), jax.hessian(rsqrt)(4.0)], [-1 / 16, 3 / 128], rtol=1e-15)
+    assert " rsqrt(" not in jax.jit(lambda x: rsqrt(x) + x / sqrt(x + 1)).lower(WIDE).compile().as_text()
 
 
 def test_log_ratio_neither_cancels_nor_overflows():

@@ -14,6 +14,7 @@ from expfam.families.log_normal import LogNormal
 from expfam.families.normal import Normal
 from expfam.families.normal_gamma import NormalGamma, NormalInverseGamma
 from expfam.laws.student_t import LogStudentT, StudentT
+from expfam.numerics.elementary import rsqrt, sqrt
 
 
 def _counts_of_precision(alpha: Array, beta: Array, loc: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -35,18 +36,18 @@ def _declare(gaussian: Any, student: Any) -> None:
         Gamma,
         over="scale",
         link=lambda t: ((0.0, -t[1] / 2), -t[0] / 2),
-        parameters=lambda precision: {"scale": precision**-0.5},
+        parameters=lambda precision: {"scale": rsqrt(precision)},
         pseudo_counts=lambda p, loc: _counts_of_precision(p.concentration, p.rate, loc),
-        predictive=lambda p, loc: student._of(2 * p.concentration, loc, jnp.sqrt(p.rate / p.concentration)),
+        predictive=lambda p, loc: student._of(2 * p.concentration, loc, sqrt(p.rate / p.concentration)),
     )
     conjugate_pair(
         gaussian,
         InverseGamma,
         over="scale",
         link=lambda t: ((0.0, -t[1] / 2), t[0] / 2),
-        parameters=lambda variance: {"scale": jnp.sqrt(variance)},
+        parameters=lambda variance: {"scale": sqrt(variance)},
         pseudo_counts=lambda p, loc: _counts_of_precision(p.concentration, p.scale, loc),
-        predictive=lambda p, loc: student._of(2 * p.concentration, loc, jnp.sqrt(p.scale / p.concentration)),
+        predictive=lambda p, loc: student._of(2 * p.concentration, loc, sqrt(p.scale / p.concentration)),
     )
     for joint in (NormalGamma, NormalInverseGamma):
         conjugate_pair(
@@ -55,7 +56,7 @@ def _declare(gaussian: Any, student: Any) -> None:
             over=("loc", "scale"),
             link=lambda t, sign=joint._power: ((t[2], -t[1] / 2), (t[3] - sign * t[0]) / 2),
             parameters=lambda z, sign=joint._power: {"loc": z[0], "scale": z[1] ** (-sign / 2)},
-            predictive=lambda p: student._of(2 * p.alpha, p.loc, jnp.sqrt(p.beta / p.alpha * (1 + 1 / p.kappa))),
+            predictive=lambda p: student._of(2 * p.alpha, p.loc, sqrt(p.beta / p.alpha * (1 + 1 / p.kappa))),
         )
 
 

@@ -2,14 +2,13 @@
 
 import math
 
-import jax.numpy as jnp
-
 from expfam.bayes.pair import conjugate_pair
 from expfam.families.gamma import InverseGamma
 from expfam.families.gamma_powers import HalfNormal, Rayleigh, Weibull
 from expfam.families.laplace import Laplace
 from expfam.laws.generalized_beta_prime import GeneralizedBetaPrime
 from expfam.laws.lomax import DoubleLomax
+from expfam.numerics.elementary import sqrt
 
 conjugate_pair(
     Weibull,
@@ -27,18 +26,18 @@ conjugate_pair(
     InverseGamma,
     over="scale",
     link=lambda t: (-t[1] / 2, t[0]),
-    parameters=lambda v: {"scale": jnp.sqrt(v)},
+    parameters=lambda v: {"scale": sqrt(v)},
     pseudo_counts=lambda p: (p.concentration - 1, 2 * p.scale),
-    predictive=lambda p: GeneralizedBetaPrime._of(1.0, p.concentration, jnp.sqrt(2 * p.scale), 2.0),
+    predictive=lambda p: GeneralizedBetaPrime._of(1.0, p.concentration, sqrt(2 * p.scale), 2.0),
 )
 conjugate_pair(
     HalfNormal,
     InverseGamma,
     over="scale",
     link=lambda t: (-t[1] / 2, t[0] / 2),
-    parameters=lambda v: {"scale": jnp.sqrt(v)},
+    parameters=lambda v: {"scale": sqrt(v)},
     pseudo_counts=lambda p: (2 * (p.concentration - 1), 2 * p.scale),
-    predictive=lambda p: GeneralizedBetaPrime._of(0.5, p.concentration, jnp.sqrt(2 * p.scale), 2.0),
+    predictive=lambda p: GeneralizedBetaPrime._of(0.5, p.concentration, sqrt(2 * p.scale), 2.0),
 )
 conjugate_pair(
     Laplace,

@@ -13,7 +13,7 @@ from expfam.numerics.draws.bits import Shape, uniforms
 from expfam.numerics.draws.calling import aligned, sampler
 from expfam.numerics.draws.quadrature import integral
 from expfam.numerics.draws.rejection import first_accepted
-from expfam.numerics.elementary import log, log1p
+from expfam.numerics.elementary import log, log1p, rsqrt
 
 
 @sampler
@@ -67,7 +67,7 @@ def _with_implicit_gradient(half_tangent: Array, dimension: Array, concentration
 def _implicit_gradient(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     half_tangent, (_, dimension, concentration) = _with_implicit_gradient(*primals), primals
     # Angles are in units of π. Within this reach the density falls by a factor of e^36, or its support ends.
-    reach = lax.stop_gradient(12 / jnp.pi * lax.rsqrt(jnp.hypot(2 * concentration, dimension - 1)))
+    reach = lax.stop_gradient(12 / jnp.pi * rsqrt(jnp.hypot(2 * concentration, dimension - 1)))
 
     def tail(start: Array, direction: Array, power: Array | int, centre: Array | float) -> Array:
         """∫ (centre − versine)^power p(t)/p(start) dt from `start` outwards, where the versine is 1 − cos."""

@@ -16,7 +16,7 @@ from expfam.numerics.draws.bits import Shape, uniforms
 from expfam.numerics.draws.calling import aligned, sampler
 from expfam.numerics.draws.quadrature import integral
 from expfam.numerics.draws.rejection import first_accepted
-from expfam.numerics.elementary import expm1_excess, log, log1p
+from expfam.numerics.elementary import expm1_excess, log, log1p, rsqrt
 from expfam.numerics.elementwise import polynomial
 from expfam.numerics.special import digamma_excess
 
@@ -94,7 +94,7 @@ def _exponent(u: Array, a: Array) -> Array:
 def _marsaglia_tsang(radial: Array, angular: Array, a: Array) -> tuple[Array, Array]:
     """For a ≥ 1, from Marsaglia and Tsang, "A simple method for generating gamma variables" (2000)."""
     d = a - 1 / 3
-    t = box_muller(radial, angular) * lax.rsqrt(9 * d)
+    t = box_muller(radial, angular) * rsqrt(9 * d)
     # The log of the acceptance probability is 3d times what log(1 + t) has beyond its cubic.
     near = jnp.abs(t) < 1 / 64
     series = t**4 * polynomial((-1 / 4, 1 / 5, -1 / 6, 1 / 7, -1 / 8), t)
