@@ -19,6 +19,7 @@ from expfam.core.sharding import call_sharded
 from expfam.core.streams import with_progress
 from expfam.core.summary import CONFLICT, combine, is_spoilt
 from expfam.numerics.compiling import compiled
+from expfam.numerics.scatter import cell_sums
 from expfam.numerics.tiling import is_one_cpu
 
 _CPU_BLOCK = 2**19  # numbers in a block: its temporaries stay in the cache, and are never paged in afresh
@@ -41,13 +42,8 @@ class Groups(NamedTuple):
         """Add up each leaf of a tree."""
         if not self.shape:
             return jax.tree.map(lambda leaf: jnp.sum(leaf, 0), values)
-
-        def scattered(leaf: Array) -> Array:
-            # XLA gives each scatter one core, and runs those of several leaves side by side.
-            sums = jnp.zeros(self.shape + leaf.shape[1:], leaf.dtype)
-            return sums.at[self.codes].add(leaf, **_IN_RANGE)
-
-        return jax.tree.map(scattered, values)
+        # On a CPU, XLA gives each scatter one core, and runs those of several leaves side by side.
+        return jax.tree.map(lambda leaf: cell_sums(leaf, (self.codes,), self.shape, **_IN_RANGE), values)
 
     def max(self, values: Array) -> Array:
         return jax.ops.segment_max(values, self.codes, self.shape[0]) if self.shape else jnp.max(values, 0)

@@ -19,6 +19,7 @@ from expfam.core.summation import Groups
 from expfam.families.binomial import Binomial, count_deviance, times_log, zero_where
 from expfam.families.stepwise import Term, by_marginals
 from expfam.numerics import draws, short
+from expfam.numerics.scatter import cell_sums
 from expfam.numerics.special import log_factorial_excess, log_gamma
 
 
@@ -117,8 +118,8 @@ class Categorical(_Categories):
         return -self._shares.total_of(times_log)
 
     def _total(self, x: Array, weights: Array, groups: Groups) -> Array:
-        cells = (groups.codes, x.astype(int)) if groups.shape else x.astype(int)
-        return jnp.zeros((*groups.shape, self._dimension)).at[cells].add(weights)
+        cells = (groups.codes, x.astype(int)) if groups.shape else (x.astype(int),)
+        return cell_sums(weights, cells, (*groups.shape, self._dimension))
 
     def _sample(self, key: Array, shape: Shape) -> Array:
         return draws.categorical(key, self._shares.p, shape)

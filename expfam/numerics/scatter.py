@@ -1,8 +1,28 @@
-"""Weighted sums of outer products, in memory that does not grow as rows × d²."""
+"""Sums of rows within groups, and weighted sums of outer products in memory that does not grow as rows × d²."""
+
+import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+_ACCELERATOR_CELLS = 2**19  # enough that threads seldom meet, and few enough to stay in the cache
+_ROWS_TO_A_CELL = 16
+
+
+def cell_sums(rows: Array, index: tuple[Array, ...], shape: tuple[int, ...], **options: Any) -> Array:
+    """Zeros of `shape`, with each row added at its index. `options` are those of `.at[].add`.
+
+    An accelerator's threads queue to add to one cell, so there the rows are dealt among copies of the cells.
+    """
+    length, event = max(map(len, index)), rows.shape[1:]
+    room = min(_ACCELERATOR_CELLS // max(math.prod(event), 1), length // _ROWS_TO_A_CELL) // math.prod(shape)
+    if room < 2 or jax.default_backend() == "cpu":
+        return jnp.zeros(shape + event, rows.dtype).at[index].add(rows, **options)
+    copies = 1 << room.bit_length() >> 1
+    dealt = *index, (jnp.arange(length) % copies).astype(index[0].dtype)
+    return jnp.zeros((*shape, copies, *event), rows.dtype).at[dealt].add(rows, **options).sum(len(shape))
 
 
 def outer_sum(rows: Array, weights: Array) -> Array:
