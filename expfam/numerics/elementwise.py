@@ -50,7 +50,7 @@ def elementwise(*partials: Function | None) -> Callable[[Function], Function]:
 
 
 def fusable(x: Array) -> Array:
-    """x itself, as the one user of a quotient or logarithm: with several, JAX 0.10 splits the fused loop."""
+    """x itself, as the one user of a quotient or logarithm: with several, XLA may split the fused loop."""
     info = jnp.finfo(x.dtype)
     return lax.reduce_precision(x, info.nexp, info.nmant)
 
