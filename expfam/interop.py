@@ -1,14 +1,10 @@
 """Conversions to and from SciPy's frozen distributions and NumPyro's. Each library is imported when needed."""
 
-__lazy_modules__ = ["numpyro", "scipy"]
-
 from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from numpyro import distributions
-from scipy import stats
 
 import expfam as ef
 from expfam.core.errors import failed
@@ -124,6 +120,8 @@ def to_scipy(law: Any) -> Any:
     >>> print(ef.to_scipy(ef.Gamma(3.0, 2.0)).mean())
     1.5
     """
+    from scipy import stats
+
     for name, (ours, arguments, _) in _SCIPY.items():
         if type(law) is getattr(ef, ours):
             return getattr(stats, name)(**{key: np.asarray(value)[()] for key, value in arguments(law).items()})
@@ -168,6 +166,8 @@ def to_numpyro(law: Any) -> Any:
     >>> print(ef.to_numpyro(ef.Beta(1.0, 3.0)).mean)
     0.25
     """
+    from numpyro import distributions
+
     if type(law) is ef.Poisson:
         return distributions.Poisson(law.mean())
     if type(law) is ef.NegativeBinomial:  # NumPyro's chance is that of a failure

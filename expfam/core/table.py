@@ -1,14 +1,11 @@
 """A small table of results, for the terminal and for notebooks."""
 
-__lazy_modules__ = ["pandas"]
-
 import html
 import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 MOST_ROWS = 20  # a longer table shows only its first and last rows
 _GAP = "..."
@@ -40,6 +37,8 @@ class Table:
 
     def to_frame(self) -> Any:
         """Every row, as a pandas `DataFrame`."""
+        import pandas as pd
+
         return pd.DataFrame(self.columns, pd.Index(self.rows, name=self.row_title or None, tupleize_cols=False))
 
     def __repr__(self) -> str:

@@ -5,8 +5,8 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 
-from expfam.numerics.elementary import log
-from expfam.numerics.elementwise import elementwise, fusable, polynomial
+from expfam.numerics.elementary import log, sqrt
+from expfam.numerics.elementwise import elementwise, polynomial
 
 # Numerators and denominators from Wichura, "The percentage points of the normal distribution" (1988).
 # fmt: off
@@ -47,7 +47,7 @@ def score(inner: Array, outer: Array) -> Array:
     >>> print(f"{score(0.475, 0.025):.9f}")
     1.959963985
     """
-    central, root = jnp.abs(inner) <= 0.425, fusable(jnp.sqrt(-log(outer)))
+    central, root = jnp.abs(inner) <= 0.425, sqrt(-log(outer))
 
     def part(i: int) -> Array:
         tail = jnp.where(root <= 5, polynomial(_NEAR_TAIL[i], root - 1.6), polynomial(_FAR_TAIL[i], root - 5))
